@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.24)
+project(skerry VERSION 0.1.0 LANGUAGES C)
+
+option(SKERRY_WERROR "Treat warnings as errors" OFF)
+option(SKERRY_SANITIZE "Build Skerry with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
+# Helpers are found relative to the program, so the build tree is laid out like an installed one.
+set(HELPER_DIR libexec/skerry)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.68)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(CGROUP REQUIRED IMPORTED_TARGET libcgroup)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes
+                    -Wmissing-prototypes -Wno-missing-field-initializers
+                    $<$<BOOL:${SKERRY_WERROR}>:-Werror>)
+# A keeper starts once per running container: it must load only the libraries that it calls.
+add_link_options(LINKER:--as-needed)
+
+# Each source folder is one library, and names the ones that it may use.
+function(skerry_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_library(skerry_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(skerry_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(skerry_${name} PUBLIC ${ARG_USES})
+endfunction()
+
+function(skerry_program name folder source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  install(TARGETS ${name} DESTINATION ${folder})
+endfunction()
+
+foreach(folder conf sched sandbox launch runner)
+  add_subdirectory(${folder})
+endforeach()
+add_subdirectory(samples)
+if(CMOCKA_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

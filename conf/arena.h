@@ -1,0 +1,26 @@
+/* Owns the strings and lists of a description, so that a task is plain data: it is copied by
+ * assignment, and its copies share whatever they don't change. */
+#pragma once
+
+#include <glib.h>
+
+/* Ends in NULL, and is never changed once made. */
+typedef const char *const *Strings;
+
+typedef struct Arena Arena;
+
+Arena *arena_new(void);
+void arena_free(Arena *arena);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Arena, arena_free)
+
+const char *arena_copy(Arena *arena, const char *text);
+const char *arena_printf(Arena *arena, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Takes over a block from g_malloc, and returns it. */
+void *arena_adopt(Arena *arena, void *block);
+
+/* A new list: `list`, which may be NULL, and then `item`. The strings are not copied. */
+Strings arena_append(Arena *arena, Strings list, const char *item);
+
+/* 0 for NULL. */
+size_t strings_count(Strings list);

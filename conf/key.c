@@ -1,0 +1,123 @@
+/* Reading a setting's value by its row. */
+#include "conf/key.h"
+
+#include "conf/error.h"
+#include "conf/units.h"
+#include "conf/variable.h"
+
+static const struct {
+    bool (*parse)(const char *text, int64_t *value, GError **error);
+    Figure (*format)(int64_t value);
+} NUMBER_TYPES[] = {
+    [KEY_SIZE] = {size_parse, size_format},
+    [KEY_TIME] = {time_parse, time_format},
+    [KEY_CORES] = {cores_parse, cores_format},
+    [KEY_COUNT] = {count_parse, count_format},
+};
+
+static bool number_set(const Key *key, int64_t *field, const char *text, GError **error) {
+    int64_t value = 0;
+    if (!NUMBER_TYPES[key->type].parse(text, &value, error))
+        return false;
+    if (value < key->least)
+        return error_set(error, "\"%s\" is too small: it must be at least %s", text,
+                         NUMBER_TYPES[key->type].format(key->least).text);
+    if (value > key->most)
+        return error_set(error, "\"%s\" is too large: the limit is %s", text,
+                         NUMBER_TYPES[key->type].format(key->most).text);
+    *field = value;
+    return true;
+}
+
+static bool choice_set(const Key *key, int *field, const char *text, GError **error) {
+    for (int i = 0; key->choices[i]; i++)
+        if (g_str_equal(text, key->choices[i])) {
+            *field = i;
+            return true;
+        }
+    g_autofree char *choices = g_strjoinv(", ", (char **)key->choices);
+    return error_set(error, "\"%s\" is not one of %s", text, choices);
+}
+
+/* ".." is left for the kernel, which knows about symbolic links. */
+static const char *path_resolve(const char *text, const KeyScope *scope) {
+    if (g_path_is_absolute(text))
+        return arena_copy(scope->arena, text);
+    return arena_adopt(scope->arena, g_build_filename(scope->folder, text, NULL));
+}
+
+static bool string_set(const Key *key, void *field, const char *text, const KeyScope *scope,
+                       GError **error) {
+    if (!*text)
+        return error_set(error, "the value is empty");
+    if (key->type == KEY_ENV && !variable_check_assignment(text, error))
+        return false;
+    bool path = key->type == KEY_PATH || key->type == KEY_PATHS;
+    const char *value = path ? path_resolve(text, scope) : arena_copy(scope->arena, text);
+    if (key->type == KEY_PATHS || key->type == KEY_ENV)
+        *(Strings *)field = arena_append(scope->arena, *(Strings *)field, value);
+    else
+        *(const char **)field = value;
+    return true;
+}
+
+bool key_set(const Key *key, void *target, const char *text, const KeyScope *scope,
+             GError **error) {
+    void *field = (char *)target + key->offset;
+    switch (key->type) {
+    case KEY_SWITCH:
+        *(bool *)field = true;
+        return true;
+    case KEY_SIZE:
+    case KEY_TIME:
+    case KEY_CORES:
+    case KEY_COUNT:
+        return number_set(key, field, text, error);
+    case KEY_CHOICE:
+        return choice_set(key, field, text, error);
+    default:
+        return string_set(key, field, text, scope, error);
+    }
+}
+
+void keys_set_initial(const Key *keys, void *target) {
+    for (const Key *key = keys; key->name; key++)
+        if (key->initial && !key_set(key, target, key->initial, &(KeyScope){0}, NULL))
+            g_error("the default of %s is not one of its values", key->name);
+}
+
+enum { WORD_LONGEST = 40 };
+
+/* Levenshtein's distance, by one row of the table at a time. */
+static size_t word_distance(const char *typed, const char *known) {
+    size_t length = strlen(typed);
+    size_t row[WORD_LONGEST + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *known; known++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + (g_ascii_tolower(typed[i - 1]) != *known);
+            diagonal = row[i];
+            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *word_nearest(const char *typed, Strings known) {
+    size_t length = strlen(typed);
+    if (length > WORD_LONGEST)
+        return NULL;
+    const char *nearest = NULL;
+    size_t least = MIN(length / 2, 2) + 1;
+    for (; *known; known++) {
+        bool shortened = length >= 3 && g_str_has_prefix(*known, typed);
+        size_t distance = shortened ? 1 : word_distance(typed, *known);
+        if (distance < least) {
+            least = distance;
+            nearest = *known;
+        }
+    }
+    return nearest;
+}

@@ -1,0 +1,186 @@
+/* Sizes, times, cores and counts. */
+#include "conf/units.h"
+
+#include <inttypes.h>
+
+#include "conf/error.h"
+
+typedef struct {
+    const char *spellings[8];
+    int64_t scale;
+} Unit;
+
+static const Unit SIZE_UNITS[] = {
+    {{"T", "TB", "Ti", "TiB"}, TIB}, {{"G", "GB", "Gi", "GiB"}, GIB},
+    {{"M", "MB", "Mi", "MiB"}, MIB}, {{"K", "KB", "Ki", "KiB"}, KIB},
+    {{"B", "byte", "bytes"}, 1},     {{NULL}},
+};
+
+static const Unit TIME_UNITS[] = {
+    {{"d", "day", "days"}, 86400000},
+    {{"h", "hr", "hour", "hours"}, 3600000},
+    {{"m", "min", "mins", "minute", "minutes"}, 60000},
+    {{"s", "sec", "secs", "second", "seconds"}, 1000},
+    {{"ms"}, 1},
+    {{NULL}},
+};
+
+/* Decimals are kept as an exact fraction: in binary floating point, 1.1s is over 1100ms. */
+typedef struct {
+    __int128 numerator;
+    int64_t denominator;
+} Decimal;
+
+static const char *spaces_skip(const char *text) {
+    while (g_ascii_isspace(*text))
+        text++;
+    return text;
+}
+
+static bool decimal_read(const char **cursor, Decimal *number) {
+    const __int128 ceiling = (__int128)INT64_MAX * 1000000000;
+    const char *at = spaces_skip(*cursor);
+    bool digits = false;
+    bool point = false;
+    *number = (Decimal){0, 1};
+    for (; g_ascii_isdigit(*at) || (*at == '.' && !point); at++) {
+        if (*at == '.') {
+            point = true;
+            continue;
+        }
+        digits = true;
+        if (number->denominator == 1000000000)
+            continue;
+        number->numerator = MIN(number->numerator * 10 + (*at - '0'), ceiling);
+        number->denominator *= point ? 10 : 1;
+    }
+    *cursor = spaces_skip(at);
+    return digits;
+}
+
+static int64_t decimal_scale(Decimal number, int64_t scale) {
+    if (number.numerator / number.denominator >= INT64_MAX / scale)
+        return INT64_MAX;
+    return (int64_t)((number.numerator * scale + number.denominator - 1) / number.denominator);
+}
+
+static const Unit *unit_read(const char **cursor, const Unit *units) {
+    size_t length = 0;
+    while (g_ascii_isalpha((*cursor)[length]))
+        length++;
+    for (const Unit *unit = units; unit->scale; unit++)
+        for (const char *const *name = unit->spellings; *name; name++)
+            if (strlen(*name) == length && !g_ascii_strncasecmp(*name, *cursor, length)) {
+                *cursor = spaces_skip(*cursor + length);
+                return unit;
+            }
+    return NULL;
+}
+
+bool size_parse(const char *text, int64_t *bytes, GError **error) {
+    const char *at = text;
+    Decimal number;
+    bool numeric = decimal_read(&at, &number);
+    if (numeric && !*at)
+        return error_set(error, "\"%s\" needs a unit, as in 512M or 2G", text);
+    const Unit *unit = numeric ? unit_read(&at, SIZE_UNITS) : NULL;
+    if (!unit || *at)
+        return error_set(error, "\"%s\" is not a size, such as 512M or 1.5G", text);
+    *bytes = decimal_scale(number, unit->scale);
+    return true;
+}
+
+bool time_parse(const char *text, int64_t *ms, GError **error) {
+    const char *at = text;
+    int64_t previous_scale = INT64_MAX;
+    int64_t total = 0;
+    Decimal number;
+    while (decimal_read(&at, &number)) {
+        if (!*at && previous_scale == INT64_MAX) {
+            *ms = decimal_scale(number, 1000);
+            return true;
+        }
+        const Unit *unit = unit_read(&at, TIME_UNITS);
+        if (!unit || unit->scale >= previous_scale)
+            break;
+        previous_scale = unit->scale;
+        if (__builtin_add_overflow(total, decimal_scale(number, unit->scale), &total))
+            total = INT64_MAX;
+        if (!*at) {
+            *ms = total;
+            return true;
+        }
+    }
+    return error_set(error, "\"%s\" is not a time, such as 500ms, 30s or 1h30m", text);
+}
+
+bool cores_parse(const char *text, int64_t *millicores, GError **error) {
+    const char *at = text;
+    Decimal number;
+    if (!decimal_read(&at, &number) || *at)
+        return error_set(error, "\"%s\" is not a number of cores, such as 2 or 0.25", text);
+    *millicores = decimal_scale(number, MILLICORES_PER_CORE);
+    return true;
+}
+
+bool count_parse(const char *text, int64_t *count, GError **error) {
+    const char *at = text;
+    Decimal number;
+    if (strchr(text, '.') || !decimal_read(&at, &number) || *at)
+        return error_set(error, "\"%s\" is not a whole number of 0 or more", text);
+    *count = decimal_scale(number, 1);
+    return true;
+}
+
+/* Up to `places` decimals, without zeros at the end. */
+static Figure figure_new(double value, int places, const char *unit) {
+    char digits[26];
+    int length = g_snprintf(digits, sizeof digits, "%.*f", places, value);
+    while (digits[length - 1] == '0')
+        length--;
+    if (digits[length - 1] == '.')
+        length--;
+    Figure figure;
+    g_snprintf(figure.text, sizeof figure.text, "%.*s%s", length, digits, unit);
+    return figure;
+}
+
+Figure size_format(int64_t bytes) {
+    const Unit *unit = SIZE_UNITS;
+    while (unit->scale > 1 && bytes < unit->scale)
+        unit++;
+    return figure_new((double)bytes / (double)unit->scale, 1, unit->spellings[0]);
+}
+
+Figure size_format_exact(int64_t bytes) {
+    const Unit *unit = SIZE_UNITS;
+    while (unit->scale > 1 && (bytes < unit->scale || bytes % (unit->scale / 2)))
+        unit++;
+    return figure_new((double)bytes / (double)unit->scale, 1, unit->spellings[0]);
+}
+
+Figure time_format(int64_t ms) {
+    if (ms < 60000)
+        return ms < 1000 ? figure_new((double)ms, 1, "ms") : figure_new((double)ms / 1000, 1, "s");
+    Figure figure = {""};
+    size_t length = 0;
+    for (const Unit *unit = TIME_UNITS; unit->scale > 1; ms %= unit->scale, unit++)
+        if (ms >= unit->scale)
+            length += g_snprintf(figure.text + length, sizeof figure.text - length, "%" PRId64 "%s",
+                                 ms / unit->scale, unit->spellings[0]);
+    return figure;
+}
+
+Figure cores_format(int64_t millicores) {
+    return figure_new((double)millicores / MILLICORES_PER_CORE, 3, "");
+}
+
+Figure count_format(int64_t count) {
+    Figure figure;
+    g_snprintf(figure.text, sizeof figure.text, "%" PRId64, count);
+    return figure;
+}
+
+const char *count_plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}

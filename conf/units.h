@@ -1,0 +1,44 @@
+/* Sizes, times, cores and counts: reading them as users write them, and writing them back. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define KIB INT64_C(1024)
+#define MIB (KIB * KIB)
+#define GIB (KIB * MIB)
+#define TIB (KIB * GIB)
+#define MILLICORES_PER_CORE INT64_C(1000)
+
+/* Stands for a figure that was not measured. Events show it as null. */
+#define UNKNOWN INT64_C(-1)
+
+/* What a node has, a task asks for, or a container is granted. */
+typedef struct {
+    int64_t memory_bytes;
+    int64_t millicores;
+} Amount;
+
+/* Returned by value, so `size_format(n).text` can be an argument and needs no freeing. */
+typedef struct {
+    char text[32];
+} Figure;
+
+/* A fraction of the smallest unit rounds up, and a number too large to hold gives INT64_MAX. */
+bool size_parse(const char *text, int64_t *bytes, GError **error);
+bool time_parse(const char *text, int64_t *ms, GError **error);
+bool cores_parse(const char *text, int64_t *millicores, GError **error);
+bool count_parse(const char *text, int64_t *count, GError **error);
+
+/* Rounded for reading, but always text that the matching parser takes. */
+Figure size_format(int64_t bytes);
+Figure time_format(int64_t ms);
+Figure cores_format(int64_t millicores);
+Figure count_format(int64_t count);
+
+/* In the largest unit that loses nothing, for limits and for two sizes that must differ. */
+Figure size_format_exact(int64_t bytes);
+
+/* "s" unless `count` is 1. */
+const char *count_plural(int64_t count);
