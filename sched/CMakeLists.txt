@@ -1,0 +1,1 @@
+skerry_library(sched SOURCES queue.c USES skerry_conf)
