@@ -1,0 +1,118 @@
+/* What groups of both versions have in common. */
+#include "sandbox/group.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "sandbox/pseudofile.h"
+
+Group *group_new(const Site *site, pid_t owner) {
+    Group *group = g_new(Group, 1);
+    *group = (Group){.site = site, .alarm = -1, .outside_alarm = -1};
+    if (site->groups[CONTROLLER_MEMORY])
+        group->type = site->enforcer == ENFORCER_CGROUP_V1 ? &GROUP_V1 : &GROUP_V2;
+    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+        group->joins[controller] = -1;
+        if (site->groups[controller])
+            group->paths[controller] = g_strdup_printf("%s/k%d", site->groups[controller], owner);
+    }
+    return group;
+}
+
+/* False for a controller that we lack, or that shares its hierarchy with an earlier one. */
+static bool path_is_distinct(const Group *group, Controller controller) {
+    for (Controller earlier = 0; earlier < controller; earlier++)
+        if (g_strcmp0(group->paths[earlier], group->paths[controller]) == 0)
+            return false;
+    return group->paths[controller] != NULL;
+}
+
+static void descriptor_close(int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static void group_remove(Group *group) {
+    descriptor_close(&group->alarm);
+    descriptor_close(&group->outside_alarm);
+    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+        descriptor_close(&group->joins[controller]);
+        if (path_is_distinct(group, controller))
+            site_remove_group(group->paths[controller]);
+    }
+    group->made = false;
+    group->alarms = group->cpu_before_ns = 0;
+}
+
+void group_free(Group *group) {
+    group_remove(group);
+    for (Controller controller = 0; controller < CONTROLLERS; controller++)
+        g_free(group->paths[controller]);
+    g_free(group);
+}
+
+static bool group_make(Group *group, GError **error) {
+    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+        const char *path = group->paths[controller];
+        if (!path_is_distinct(group, controller))
+            continue;
+        if (mkdir(path, 0755) < 0)
+            return error_set_errno(error, "cannot make the cgroup %s", path);
+        group->joins[controller] = pseudofile_open(path, group->type->join_file, O_WRONLY, error);
+        if (group->joins[controller] < 0)
+            return false;
+    }
+    const char *pids = group->paths[CONTROLLER_PIDS];
+    return (!pids || pseudofile_write_number(pids, "pids.max", group->limits.processes, error)) &&
+           group->type->limit(group, error);
+}
+
+bool group_open(Group *group, const Limits *limits, GError **error) {
+    if (!group->type)
+        return true;
+    if (group->made) {
+        if (memcmp(limits, &group->limits, sizeof *limits) == 0 && group->type->reset(group))
+            return true;
+        group_remove(group);
+    }
+    group->limits = *limits;
+    group->made = group_make(group, error);
+    if (!group->made)
+        group_remove(group);
+    return group->made;
+}
+
+static int64_t alarm_take(int fd) {
+    eventfd_t count = 0;
+    return fd >= 0 && eventfd_read(fd, &count) == 0 ? (int64_t)count : 0;
+}
+
+/* A shortage rings in every group beneath the one that is short, from the top down. So ours is read
+ * first, and whatever rang in the site's group too was not about our limit. */
+bool group_check(Group *group) {
+    group->alarms += alarm_take(group->alarm);
+    group->alarms -= alarm_take(group->outside_alarm);
+    return group->alarms > 0;
+}
+
+void group_kill(const Group *group) {
+    if (group->type == &GROUP_V2)
+        pseudofile_write(group->paths[CONTROLLER_MEMORY], "cgroup.kill", "1", NULL);
+}
+
+Usage group_close(Group *group, bool untouchable) {
+    Usage usage = {UNKNOWN, UNKNOWN};
+    if (!group->made)
+        return usage;
+    group->type->read(group, &usage);
+    const char *pids = group->paths[CONTROLLER_PIDS];
+    usage.forks_refused = pids && pseudofile_number(pids, "pids.events", "max ") > 0;
+    if (!untouchable || !group->type->reset || usage.breach || usage.forks_refused)
+        group_remove(group);
+    return usage;
+}

@@ -1,0 +1,69 @@
+/* A group: the cgroups that hold one keeper's container to its limits. At a site without cgroups
+ * it is empty, and every function does nothing. */
+#pragma once
+
+#include "conf/units.h"
+#include "sandbox/site.h"
+
+typedef struct {
+    Amount amount;
+    int64_t processes;
+} Limits;
+
+typedef enum {
+    BREACH_NONE,
+    BREACH_MEMORY,
+    BREACH_OUTSIDE_MEMORY, /* killed for a shortage above the container, within its own limit */
+    BREACH_PROCESSES,
+} Breach;
+
+typedef struct {
+    int64_t cpu_ms;     /* or UNKNOWN */
+    int64_t peak_bytes; /* or UNKNOWN */
+    Breach breach;
+    bool forks_refused;
+} Usage;
+
+typedef struct GroupType GroupType;
+
+typedef struct {
+    const Site *site;
+    const GroupType *type;
+    char *paths[CONTROLLERS];
+    bool made;
+    Limits limits;
+    int joins[CONTROLLERS]; /* a process enters by writing "0" to each that is not -1 */
+    int alarm;              /* readable when group_check should be called; or -1 */
+    int outside_alarm;
+    int64_t alarms; /* rung for this group's own limit */
+    int64_t cpu_before_ns;
+} Group;
+
+/* Named after `owner`, so that another process can remove what a dead one left. */
+Group *group_new(const Site *site, pid_t owner);
+void group_free(Group *group);
+
+/* Gets it ready for a container. */
+bool group_open(Group *group, const Limits *limits, GError **error);
+
+/* Whether the container has run out of memory, and what is left of it must be ended. */
+bool group_check(Group *group);
+
+/* Sends KILL to all in it, where the kernel can do that in one step. */
+void group_kill(const Group *group);
+
+/* Once the container is gone. Unless it was `untouchable`, and so can't have changed its limits,
+ * the cgroups are not used again. */
+Usage group_close(Group *group, bool untouchable);
+
+/* What differs between the versions. */
+struct GroupType {
+    const char *join_file;
+    bool (*limit)(Group *group, GError **error);
+    bool (*reset)(Group *group); /* NULL, or false: start afresh */
+    void (*read)(Group *group, Usage *usage);
+};
+
+enum { GROUP_PERIOD_US = 100000 };
+
+extern const GroupType GROUP_V1, GROUP_V2;

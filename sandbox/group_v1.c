@@ -1,0 +1,79 @@
+/* Groups on cgroup v1. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "sandbox/group.h"
+#include "sandbox/pseudofile.h"
+
+/* What stays charged, such as page cache, counts in the next container's peak. */
+#define LEFTOVER_MAX_BYTES MIB
+
+enum { NS_PER_MS = 1000000 };
+
+static bool alarm_set(const char *path, int *alarm, GError **error) {
+    *alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (*alarm < 0)
+        return error_set_errno(error, "cannot watch %s", path);
+    int control = pseudofile_open(path, "memory.oom_control", O_RDONLY, error);
+    if (control < 0)
+        return false;
+    g_autofree char *request = g_strdup_printf("%d %d", *alarm, control);
+    bool set = pseudofile_write(path, "cgroup.event_control", request, error);
+    close(control);
+    return set;
+}
+
+/* v1 refuses a quota above an enclosing one, which then holds the container tighter than asked. */
+static bool cores_limit(const char *path, int64_t millicores, GError **error) {
+    g_autoptr(GError) refusal = NULL;
+    int64_t quota_us = millicores * GROUP_PERIOD_US / MILLICORES_PER_CORE;
+    if (pseudofile_write_number(path, "cpu.cfs_quota_us", quota_us, &refusal) ||
+        refusal->code == EINVAL)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&refusal));
+    return false;
+}
+
+static bool v1_limit(Group *group, GError **error) {
+    const char *memory = group->paths[CONTROLLER_MEMORY];
+    const char *cpu = group->paths[CONTROLLER_CPU];
+    Amount amount = group->limits.amount;
+    if (!pseudofile_write_number(memory, "memory.limit_in_bytes", amount.memory_bytes, error))
+        return false;
+    /* Either keeps it out of swap, and a kernel may lack the first. */
+    pseudofile_write_number(memory, "memory.memsw.limit_in_bytes", amount.memory_bytes, NULL);
+    pseudofile_write(memory, "memory.swappiness", "0", NULL);
+    /* Inherited as 1, a container at its limit would hang instead of being killed. */
+    pseudofile_write(memory, "memory.oom_control", "0", NULL);
+    return alarm_set(group->site->groups[CONTROLLER_MEMORY], &group->outside_alarm, error) &&
+           alarm_set(memory, &group->alarm, error) &&
+           (!cpu || cores_limit(cpu, amount.millicores, error));
+}
+
+static bool v1_reset(Group *group) {
+    const char *memory = group->paths[CONTROLLER_MEMORY];
+    int64_t leftover = pseudofile_number(memory, "memory.usage_in_bytes", "");
+    return leftover != UNKNOWN && leftover < LEFTOVER_MAX_BYTES &&
+           pseudofile_write(memory, "memory.max_usage_in_bytes", "0", NULL);
+}
+
+static void v1_read(Group *group, Usage *usage) {
+    const char *memory = group->paths[CONTROLLER_MEMORY];
+    const char *cpuacct = group->paths[CONTROLLER_CPUACCT];
+    int64_t cpu_ns = cpuacct ? pseudofile_number(cpuacct, "cpuacct.usage", "") : UNKNOWN;
+    if (cpu_ns != UNKNOWN) {
+        usage->cpu_ms = (cpu_ns - group->cpu_before_ns) / NS_PER_MS;
+        group->cpu_before_ns = cpu_ns;
+    }
+    usage->peak_bytes = pseudofile_number(memory, "memory.max_usage_in_bytes", "");
+    if (group_check(group))
+        usage->breach = BREACH_MEMORY;
+    else if (pseudofile_number(memory, "memory.oom_control", "oom_kill ") > 0)
+        usage->breach = BREACH_OUTSIDE_MEMORY;
+}
+
+/* "tasks" moves one thread, and so skips the lock that "cgroup.procs" takes for the machine. */
+const GroupType GROUP_V1 = {"tasks", v1_limit, v1_reset, v1_read};

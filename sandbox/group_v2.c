@@ -1,0 +1,36 @@
+/* Groups on cgroup v2. Each serves one container, since older kernels can't reset the peak. */
+#include <inttypes.h>
+
+#include "sandbox/group.h"
+#include "sandbox/pseudofile.h"
+
+static bool v2_limit(Group *group, GError **error) {
+    const char *path = group->paths[CONTROLLER_MEMORY];
+    Amount amount = group->limits.amount;
+    g_autofree char *quota = g_strdup_printf(
+        "%" PRId64 " %d", amount.millicores * GROUP_PERIOD_US / MILLICORES_PER_CORE,
+        GROUP_PERIOD_US);
+    /* Missing from a kernel without swap. */
+    pseudofile_write(path, "memory.swap.max", "0", NULL);
+    return pseudofile_write_number(path, "memory.max", amount.memory_bytes, error) &&
+           pseudofile_write(path, "memory.oom.group", "1", error) &&
+           (!group->paths[CONTROLLER_CPU] || pseudofile_write(path, "cpu.max", quota, error));
+}
+
+/* A kill counts in the victim's group, which may be one that the container made beneath ours, and a
+ * shortage in the group that was short. */
+static void v2_read(Group *group, Usage *usage) {
+    const char *path = group->paths[CONTROLLER_MEMORY];
+    int64_t cpu_us = pseudofile_number(path, "cpu.stat", "usage_usec ");
+    usage->cpu_ms = cpu_us == UNKNOWN ? UNKNOWN : cpu_us / G_TIME_SPAN_MILLISECOND;
+    usage->peak_bytes = pseudofile_number(path, "memory.peak", "");
+    if (pseudofile_number(path, "memory.events", "oom_kill ") <= 0)
+        return;
+    Page local;
+    if (!pseudofile_read(path, "memory.events.local", &local) || page_number(&local, "oom ") > 0)
+        usage->breach = BREACH_MEMORY;
+    else if (page_number(&local, "oom_kill ") > 0)
+        usage->breach = BREACH_OUTSIDE_MEMORY;
+}
+
+const GroupType GROUP_V2 = {"cgroup.procs", v2_limit, NULL, v2_read};

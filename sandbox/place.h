@@ -1,0 +1,21 @@
+/* Where this process is in the cgroup hierarchies, and the limits that hold there. */
+#pragma once
+
+#include "conf/arena.h"
+#include "conf/units.h"
+#include "sandbox/site.h"
+
+typedef struct {
+    Enforcer version;                /* of the hierarchy with the memory controller, or NONE */
+    const char *mounts[CONTROLLERS]; /* NULL for a controller that is not in that version */
+    const char *groups[CONTROLLERS];
+} Place;
+
+Place place_find(Arena *arena);
+
+/* The tightest limits of our groups and those above; INT64_MAX where there is none. A group that
+ * also holds `shared`, a path from the top of the hierarchy, is left out; NULL leaves out none. */
+Amount place_limits(const Place *place, const char *shared);
+
+/* Makes a v1 group beneath ours. */
+bool place_make_group(const Place *place, Controller controller, const char *name, GError **error);

@@ -1,0 +1,42 @@
+/* Finds processes through /proc, and signals whole trees of them. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "conf/units.h"
+
+typedef struct {
+    pid_t pid;
+    pid_t parent;
+    pid_t group;
+    pid_t session;
+    int64_t start_ticks; /* with the pid, tells this process from any other since boot */
+    bool dead;           /* only waits to be reaped */
+} Process;
+
+/* "/proc/PID". */
+Figure process_folder(pid_t pid);
+
+bool process_read(pid_t pid, Process *process);
+
+/* Every process that we can see, as an array of Process. */
+GArray *processes_list(void);
+
+/* Appends to an array of pid_t. */
+void process_add_children(pid_t pid, GArray *pids);
+
+/* Extends an array of pid_t with all the descendants of those in it. */
+void pids_add_descendants(GArray *pids);
+
+bool pids_contain(const GArray *pids, pid_t pid);
+
+GArray *pids_new(void);
+
+/* The descendants of this process, which miss no orphan if it is a subreaper. */
+GArray *tree_list(void);
+
+/* Signals each of them once. Process group `group`, unless it is 0, is signalled in one step, which
+ * no fork can slip past. */
+void tree_signal(pid_t group, int signal);

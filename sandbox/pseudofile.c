@@ -1,0 +1,78 @@
+/* The kernel's small text files. */
+#include "sandbox/pseudofile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "conf/units.h"
+
+int pseudofile_open(const char *folder, const char *name, int flags, GError **error) {
+    g_autofree char *path = g_strconcat(folder, "/", name, NULL);
+    int fd = open(path, flags | O_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(error, "cannot open %s", path);
+    return fd;
+}
+
+bool pseudofile_read(const char *folder, const char *name, Page *page) {
+    page->text[0] = 0;
+    int fd = pseudofile_open(folder, name, O_RDONLY, NULL);
+    if (fd < 0)
+        return false;
+    ssize_t count = read(fd, page->text, sizeof page->text - 1);
+    close(fd);
+    page->text[MAX(count, 0)] = 0;
+    return count >= 0;
+}
+
+const char *page_field(const Page *page, const char *label) {
+    for (const char *line = page->text; *line; line += *line == '\n') {
+        if (g_str_has_prefix(line, label))
+            return line + strlen(label);
+        line = strchrnul(line, '\n');
+    }
+    return NULL;
+}
+
+int64_t page_number(const Page *page, const char *label) {
+    const char *field = page_field(page, label);
+    char *end = NULL;
+    int64_t number = field ? strtoll(field, &end, 10) : 0;
+    return end == field ? UNKNOWN : number;
+}
+
+int64_t pseudofile_number(const char *folder, const char *name, const char *label) {
+    Page page;
+    pseudofile_read(folder, name, &page);
+    return page_number(&page, label);
+}
+
+bool pseudofile_read_pids(const char *folder, const char *name, GArray *pids) {
+    g_autofree char *path = g_strconcat(folder, "/", name, NULL);
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, NULL))
+        return false;
+    for (char *cursor = text, *end;; cursor = end) {
+        pid_t pid = (pid_t)strtol(cursor, &end, 10);
+        if (end == cursor)
+            return true;
+        g_array_append_val(pids, pid);
+    }
+}
+
+bool pseudofile_write(const char *folder, const char *name, const char *text, GError **error) {
+    int fd = pseudofile_open(folder, name, O_WRONLY, error);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, text, strlen(text)) >= 0 ||
+                   error_set_errno(error, "cannot write \"%s\" to %s/%s", text, folder, name);
+    close(fd);
+    return written;
+}
+
+bool pseudofile_write_number(const char *folder, const char *name, int64_t number, GError **error) {
+    return pseudofile_write(folder, name, count_format(number).text, error);
+}

@@ -1,0 +1,119 @@
+/* The watchdog. Memory is anonymous and shared pages, each counted once: page cache can be dropped,
+ * so it would not get a container killed in a cgroup either. */
+#include "sandbox/watchdog.h"
+
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sandbox/process.h"
+#include "sandbox/pseudofile.h"
+
+enum {
+    INTERVAL_FIRST_MS = 10,
+    INTERVAL_LAST_MS = 50,
+    CONFIRM_MS = 2,
+    REST_PER_WORK = 4, /* so that a very large tree doesn't cost a whole core to watch */
+};
+
+typedef struct {
+    pid_t pid; /* or a thread's id, if the first thread has ended */
+    pid_t parent;
+    int64_t threads;
+    int64_t resident_bytes;
+} Sample;
+
+Watchdog watchdog_start(const Site *site, const Limits *limits, int64_t now_ms) {
+    bool memory = site_enforcer(site, CONTROLLER_MEMORY) == ENFORCER_WATCHDOG;
+    bool processes = site_enforcer(site, CONTROLLER_PIDS) == ENFORCER_WATCHDOG;
+    return (Watchdog){.memory_bytes = memory ? limits->amount.memory_bytes : INT64_MAX,
+                      .processes = processes ? limits->processes : INT64_MAX,
+                      .due_ms = memory || processes ? now_ms + INTERVAL_FIRST_MS : INT64_MAX,
+                      .interval_ms = INTERVAL_FIRST_MS,
+                      .peak_bytes = UNKNOWN};
+}
+
+static int64_t page_bytes(const Page *page, const char *label) {
+    return MAX(page_number(page, label), 0) * KIB;
+}
+
+/* Once its first thread has ended, a process shows its memory only through the others. */
+static pid_t thread_find_other(pid_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+    for (const char *name; threads && (name = g_dir_read_name(threads));) {
+        pid_t thread = (pid_t)strtol(name, NULL, 10);
+        if (thread != pid)
+            return thread;
+    }
+    return pid;
+}
+
+static Sample sample_take(pid_t pid) {
+    Page status;
+    pseudofile_read(process_folder(pid).text, "status", &status);
+    if (!page_field(&status, "VmRSS:") && page_number(&status, "Threads:") > 1) {
+        pid = thread_find_other(pid);
+        pseudofile_read(process_folder(pid).text, "status", &status);
+    }
+    int64_t resident = page_field(&status, "RssAnon:")
+                           ? page_bytes(&status, "RssAnon:") + page_bytes(&status, "RssShmem:")
+                           : page_bytes(&status, "VmRSS:");
+    return (Sample){pid, (pid_t)page_number(&status, "PPid:"),
+                    MAX(page_number(&status, "Threads:"), 0),
+                    resident + page_bytes(&status, "VmSwap:")};
+}
+
+static int64_t sample_proportional_bytes(const Sample *sample) {
+    /* Between vfork and exec, a child shows all of its parent's memory as its own. */
+    if (syscall(SYS_kcmp, sample->pid, sample->parent, KCMP_VM, 0, 0) == 0)
+        return 0;
+    Page rollup;
+    pseudofile_read(process_folder(sample->pid).text, "smaps_rollup", &rollup);
+    if (!page_field(&rollup, "Pss_Anon:"))
+        return sample_take(sample->pid).resident_bytes;
+    return page_bytes(&rollup, "Pss_Anon:") + page_bytes(&rollup, "Pss_Shmem:") +
+           page_bytes(&rollup, "SwapPss:");
+}
+
+/* Proportional figures take a walk over every page, so they are read only for a new peak. */
+static Breach tree_judge(Watchdog *watchdog) {
+    g_autoptr(GArray) pids = tree_list();
+    g_autofree Sample *samples = g_new(Sample, pids->len);
+    int64_t threads = 0;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < pids->len; i++) {
+        samples[i] = sample_take(g_array_index(pids, pid_t, i));
+        threads += samples[i].threads;
+        bytes += samples[i].resident_bytes;
+    }
+    if (threads > watchdog->processes)
+        return BREACH_PROCESSES;
+    if (watchdog->memory_bytes == INT64_MAX || !bytes)
+        return BREACH_NONE;
+    if (pids->len > 1 && bytes > watchdog->peak_bytes) {
+        bytes = 0;
+        for (size_t i = 0; i < pids->len; i++)
+            bytes += sample_proportional_bytes(&samples[i]);
+    }
+    bool over = bytes > watchdog->memory_bytes;
+    if (!over || watchdog->suspected)
+        watchdog->peak_bytes = MAX(watchdog->peak_bytes, bytes);
+    return over ? BREACH_MEMORY : BREACH_NONE;
+}
+
+/* A sample is not atomic: a fork or an exit in the middle of it can count pages twice. So it takes
+ * two in a row to end a container. */
+Breach watchdog_check(Watchdog *watchdog, int64_t now_ms) {
+    if (now_ms < watchdog->due_ms)
+        return BREACH_NONE;
+    int64_t began_us = g_get_monotonic_time();
+    Breach breach = tree_judge(watchdog);
+    int64_t work_ms = (g_get_monotonic_time() - began_us) / G_TIME_SPAN_MILLISECOND;
+    bool confirmed = breach && watchdog->suspected;
+    watchdog->suspected = breach;
+    watchdog->interval_ms = MIN(watchdog->interval_ms + 1, INTERVAL_LAST_MS);
+    int64_t rest_ms = MAX(watchdog->interval_ms, work_ms * REST_PER_WORK);
+    watchdog->due_ms = now_ms + work_ms + (breach ? CONFIRM_MS : rest_ms);
+    return confirmed ? breach : BREACH_NONE;
+}
