@@ -1,0 +1,140 @@
+/* Claims. The file is a series of records: a digit for the kind, a path, and a NUL. */
+#include "launch/claim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/folder.h"
+#include "launch/stray.h"
+#include "sandbox/site.h"
+
+Claim *claim_adopt(int fd, const char *path) {
+    Claim *claim = g_new(Claim, 1);
+    *claim = (Claim){fd, g_strdup(path)};
+    claim->token = strrchr(claim->path, '/') + 1;
+    return claim;
+}
+
+void claim_free(Claim *claim) {
+    close(claim->fd);
+    g_free(claim->path);
+    g_free(claim);
+}
+
+/* False once it has been settled. */
+static bool claim_stands(const Claim *claim) {
+    struct stat status;
+    return fstat(claim->fd, &status) == 0 && status.st_nlink > 0 && status.st_uid == geteuid();
+}
+
+static int lock_take(int fd, int operation) {
+    return (int)TEMP_FAILURE_RETRY(flock(fd, operation));
+}
+
+Claim *claim_new(const char *folder, GError **error) {
+    for (;;) {
+        g_autofree char *path =
+            g_strdup_printf("%s/%08x%04x", folder, g_random_int(), g_random_int() & 0xffff);
+        int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+        g_autoptr(Claim) claim = claim_adopt(fd, path);
+        if (fd < 0 || lock_take(fd, LOCK_SH) < 0) {
+            error_set_errno(error, "cannot make and lock a file in %s", folder);
+            return NULL;
+        }
+        /* A sweep may have taken it in the moment before it was locked. */
+        if (access(path, F_OK) == 0)
+            return g_steal_pointer(&claim);
+    }
+}
+
+bool claim_add(const Claim *claim, ClaimKind kind, const char *path, GError **error) {
+    g_autofree char *record = g_strdup_printf("%d%s", kind, path);
+    ssize_t size = (ssize_t)strlen(record) + 1;
+    errno = ENOSPC;
+    return write(claim->fd, record, size) == size ||
+           error_set_errno(error, "cannot write %s", claim->path);
+}
+
+int claim_share(const Claim *claim, GError **error) {
+    /* Through the descriptor, so that a run outlives the removal of its home. */
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", claim->fd);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd >= 0 && lock_take(fd, LOCK_SH) == 0)
+        return fd;
+    error_set_errno(error, "cannot lock %s", claim->path);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+void claim_unlock(const Claim *claim) {
+    flock(claim->fd, LOCK_UN);
+}
+
+/* Each container has a folder in the run's, so if that is empty, none was cut short. */
+static bool record_undo(const Claim *claim, ClaimKind kind, const char *path) {
+    switch (kind) {
+    case CLAIM_TMP:
+        if (rmdir(path) == 0)
+            return true;
+        strays_end(claim->token, path);
+        return folder_remove(path);
+    case CLAIM_MOVED_GROUP:
+        return site_vacate(path) && site_remove_group(path);
+    default:
+        return site_remove_group(path);
+    }
+}
+
+/* Last first, since the temporary folder must outlast the processes in the groups. A record that
+ * does not end in this claim's own name is damaged, and nothing is removed on its word. */
+static bool records_undo(const Claim *claim, GError **error) {
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(claim->fd, false, error);
+    if (!file)
+        return false;
+    const char *start = g_mapped_file_get_contents(file);
+    size_t size = g_mapped_file_get_length(file);
+    g_autofree char *ending = g_strconcat("/" SITE_PREFIX, claim->token, NULL);
+    const char *left = NULL;
+    for (const char *end = size ? memrchr(start, 0, size) : NULL; end;) {
+        end = memrchr(start, 0, end - start);
+        const char *record = end ? end + 1 : start;
+        if (g_str_has_suffix(record, ending) && !record_undo(claim, *record - '0', record + 1))
+            left = record + 1;
+    }
+    return !left || error_set(error, "cannot remove %s", left);
+}
+
+/* Emptying the file is what marks it as settled, for those who still have it open. */
+static bool claim_clean(const Claim *claim, GError **error) {
+    if (!records_undo(claim, error))
+        return false;
+    unlink(claim->path);
+    return ftruncate(claim->fd, 0) == 0 || error_set_errno(error, "cannot empty %s", claim->path);
+}
+
+bool claim_settle(const Claim *claim, GError **error) {
+    claim_unlock(claim);
+    lock_take(claim->fd, LOCK_EX);
+    bool settled = claim_clean(claim, error);
+    claim_unlock(claim);
+    return settled;
+}
+
+int claims_sweep(const char *folder) {
+    int count = 0;
+    g_autoptr(GDir) claims = g_dir_open(folder, 0, NULL);
+    for (const char *name; claims && (name = g_dir_read_name(claims));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        g_autoptr(Claim) claim = claim_adopt(fd, path);
+        count += flock(fd, LOCK_EX | LOCK_NB) == 0 && claim_stands(claim) && claim_clean(claim, NULL);
+    }
+    return count;
+}

@@ -1,0 +1,338 @@
+/* A container's life. */
+#include "launch/container.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/capture.h"
+#include "launch/folder.h"
+#include "launch/jvm.h"
+#include "launch/outcome.h"
+#include "launch/runtime.h"
+#include "launch/spawn.h"
+#include "sandbox/process.h"
+#include "sandbox/pseudofile.h"
+#include "sandbox/watchdog.h"
+
+enum {
+    STACKS_PATIENCE_MS = 2000,
+    KILL_AGAIN_MS = 10,
+    KILL_PATIENCE_MS = 30000,
+    ECHO_PATIENCE_MS = 2000, /* without progress, once the container has been stopped */
+};
+
+typedef enum {
+    PHASE_RUNNING,
+    PHASE_STACKS, /* JVMs are printing their stacks */
+    PHASE_GRACE,
+    PHASE_KILLING,
+    PHASE_FLUSHING, /* its processes are gone, and the last of its output is on its way */
+} Phase;
+
+enum { PHRASE_HEAP, PHRASE_HEAP_OTHER, PHRASE_STACKS, PHRASES };
+
+struct Container {
+    Berth berth;
+    pid_t pid;
+    bool main_ended;
+    Phase phase;
+    int64_t due_ms;      /* the phase's next step, on the container's clock */
+    int64_t phase_ms;    /* when the phase began */
+    int64_t origin_us;   /* the clock's zero, which moves forward by each pause */
+    int64_t paused_us;   /* when the pause began, or 0 */
+    bool hurried;        /* a reader that has stalled is no longer waited for */
+    int jvms;            /* that were asked for their stacks */
+    int64_t reaped_us;   /* of CPU time */
+    int64_t largest_bytes; /* the peak of the largest process that has ended */
+    Watchdog watchdog;
+    Evidence evidence;
+    Phrase phrases[PHRASES + 1];
+    Capture captures[STREAMS];
+};
+
+/* Running time. The monotonic clock stands still while the machine sleeps, and no one can set it. */
+static int64_t clock_ms(const Container *container) {
+    int64_t now_us = container->paused_us ?: g_get_monotonic_time();
+    return (now_us - container->origin_us) / G_TIME_SPAN_MILLISECOND;
+}
+
+static void phase_enter(Container *container, Phase phase, int64_t wait_ms) {
+    container->phase = phase;
+    container->phase_ms = clock_ms(container);
+    container->due_ms = wait_ms == INT64_MAX ? wait_ms : container->phase_ms + wait_ms;
+}
+
+static bool folders_make(const Launch *launch, GError **error) {
+    if (mkdir(launch->dir, 0777) < 0)
+        return error_set_errno(error, "cannot make its folder %s", launch->dir);
+    for (Strings file = launch->files; *file; file++) {
+        g_autofree char *name = task_staged_name(*file);
+        g_autofree char *target = g_build_filename(launch->dir, name, NULL);
+        if (!folder_copy(*file, target, launch->run, error))
+            return false;
+    }
+    return mkdir(launch->tmp, 0700) == 0 ||
+           error_set_errno(error, "cannot make its temporary folder %s", launch->tmp);
+}
+
+static bool evaluator_start(Container *container, GError **error) {
+    const Berth *berth = &container->berth;
+    const Launch *launch = berth->launch;
+    int out[2] = {-1, -1};
+    int err[2] = {-1, -1};
+    container->origin_us = g_get_monotonic_time();
+    if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
+        error_set_errno(error, "cannot make a pipe");
+    else
+        container->pid =
+            spawn_evaluator(&(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}}, error);
+    const int *pipes[STREAMS] = {out, err};
+    for (int stream = 0; stream < STREAMS; stream++) {
+        close(pipes[stream][1]);
+        if (container->pid <= 0)
+            close(pipes[stream][0]);
+        const char *path = arena_printf(berth->arena, "%s/%s", launch->dir, STREAM_NAMES[stream]);
+        capture_init(&container->captures[stream], pipes[stream][0],
+                     log_new(path, launch->log_max_bytes), launch->echo[stream],
+                     container->phrases);
+    }
+    return container->pid > 0;
+}
+
+Container *container_start(const Berth *berth, GError **error) {
+    const Launch *launch = berth->launch;
+    /* The captures' buffers are left untouched, so a silent container never pays for them. */
+    g_autofree Container *container = g_new(Container, 1);
+    memset(container, 0, offsetof(Container, captures));
+    container->berth = *berth;
+    container->phrases[PHRASE_HEAP].text = runtime_heap_phrases(launch->runtime)[0];
+    container->phrases[PHRASE_HEAP_OTHER].text = runtime_heap_phrases(launch->runtime)[1];
+    container->phrases[PHRASE_STACKS].text = "";
+    if (!folders_make(launch, error) || !group_open(berth->group, &launch->limits, error) ||
+        !evaluator_start(container, error)) {
+        group_close(berth->group, false);
+        folder_remove(launch->tmp);
+        return NULL;
+    }
+    container->watchdog = watchdog_start(berth->group->site, &launch->limits, 0);
+    container->due_ms = launch->timeout_ms ?: INT64_MAX;
+    return g_steal_pointer(&container);
+}
+
+pid_t container_pid(const Container *container) {
+    return container->pid;
+}
+
+/* Once the main process is reaped, the number of its group may be someone else's. */
+static void processes_signal(const Container *container, int signal) {
+    tree_signal(container->main_ended ? 0 : container->pid, signal);
+}
+
+static void processes_kill(Container *container) {
+    container_pause(container, false);
+    group_kill(container->berth.group);
+    processes_signal(container, SIGKILL);
+    if (container->phase < PHASE_KILLING)
+        phase_enter(container, PHASE_KILLING, 0);
+    container->due_ms = clock_ms(container) + KILL_AGAIN_MS;
+}
+
+/* A stopped process acts on a signal only once it is continued. */
+static void grace_begin(Container *container, int signal) {
+    processes_signal(container, signal);
+    processes_signal(container, SIGCONT);
+    phase_enter(container, PHASE_GRACE, container->berth.launch->grace_ms);
+}
+
+static void flush_begin(Container *container) {
+    container_pause(container, false);
+    for (int stream = 0; stream < STREAMS; stream++)
+        capture_finish(&container->captures[stream]);
+    phase_enter(container, PHASE_FLUSHING, container->hurried ? ECHO_PATIENCE_MS : INT64_MAX);
+}
+
+static void child_collect(Container *container, pid_t pid) {
+    if (pid == container->pid && !container->main_ended) {
+        container->evidence.wall_ms = clock_ms(container);
+        kill(-pid, SIGKILL);
+    }
+    int status = 0;
+    struct rusage usage = {0};
+    wait4(pid, &status, __WALL, &usage);
+    container->reaped_us += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * G_USEC_PER_SEC +
+                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+    container->largest_bytes = MAX(container->largest_bytes, usage.ru_maxrss * KIB);
+    if (pid == container->pid && !container->main_ended) {
+        container->evidence.status = status;
+        container->main_ended = true;
+    }
+}
+
+/* The keeper is a subreaper, so having no child means that the container has no process. */
+void container_reap(Container *container) {
+    while (container->phase < PHASE_FLUSHING) {
+        siginfo_t child = {0};
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0) {
+            flush_begin(container);
+        } else if (child.si_pid) {
+            child_collect(container, child.si_pid);
+        } else {
+            if (container->main_ended && container->phase < PHASE_KILLING)
+                processes_kill(container);
+            return;
+        }
+    }
+}
+
+/* The first cause stands, except that a signal to all of Skerry's processes is a cancellation. */
+void container_stop(Container *container, Reason reason, int signal) {
+    container_pause(container, false);
+    container_reap(container);
+    container->hurried = true;
+    Evidence *evidence = &container->evidence;
+    if (container->phase == PHASE_RUNNING || evidence->stop == REASON_LOST) {
+        evidence->stop = reason;
+        evidence->stop_signal = signal;
+    }
+    if (container->phase == PHASE_FLUSHING)
+        phase_enter(container, PHASE_FLUSHING, signal == SIGKILL ? 0 : ECHO_PATIENCE_MS);
+    else if (signal == SIGKILL)
+        processes_kill(container);
+    else if (container->phase < PHASE_GRACE)
+        grace_begin(container, signal);
+}
+
+void container_pause(Container *container, bool paused) {
+    if (paused == (container->paused_us != 0) || (paused && container->phase >= PHASE_KILLING))
+        return;
+    /* Twice, for a process outside the main group that forked while the tree was being listed. */
+    for (int round = 0; round < 1 + paused; round++)
+        processes_signal(container, paused ? SIGSTOP : SIGCONT);
+    int64_t now_us = g_get_monotonic_time();
+    if (!paused)
+        container->origin_us += now_us - container->paused_us;
+    container->paused_us = paused ? now_us : 0;
+}
+
+static void timeout_begin(Container *container) {
+    container->evidence.stop = REASON_TIMEOUT;
+    container->hurried = true;
+    container->phrases[PHRASE_STACKS].text = JVM_STACKS_END;
+    container->jvms = jvm_request_stacks();
+    phase_enter(container, PHASE_STACKS, STACKS_PATIENCE_MS);
+}
+
+static void phase_expire(Container *container) {
+    switch (container->phase) {
+    case PHASE_RUNNING:
+        timeout_begin(container);
+        break;
+    case PHASE_STACKS:
+        grace_begin(container, SIGTERM);
+        break;
+    case PHASE_GRACE:
+        processes_kill(container);
+        break;
+    case PHASE_KILLING:
+        container->evidence.survivors = container->due_ms > container->phase_ms + KILL_PATIENCE_MS;
+        (container->evidence.survivors ? flush_begin : processes_kill)(container);
+        break;
+    case PHASE_FLUSHING:
+        for (int stream = 0; stream < STREAMS; stream++)
+            capture_mute(&container->captures[stream]);
+        container->due_ms = INT64_MAX;
+        break;
+    }
+}
+
+static void limits_check(Container *container, bool alarmed) {
+    Breach breach = alarmed && group_check(container->berth.group) ? BREACH_MEMORY : BREACH_NONE;
+    if (!breach && !container->paused_us)
+        breach = watchdog_check(&container->watchdog, clock_ms(container));
+    if (!breach)
+        return;
+    container->evidence.usage.breach = breach;
+    processes_kill(container);
+}
+
+int container_wish(const Container *container, struct pollfd polls[CONTAINER_POLLS]) {
+    bool alive = container->phase < PHASE_KILLING;
+    for (int stream = 0; stream < STREAMS; stream++)
+        polls[stream] = capture_wish(&container->captures[stream]);
+    polls[STREAMS] = (struct pollfd){alive ? container->berth.group->alarm : -1, POLLIN};
+    int64_t due_ms = MIN(container->due_ms, alive ? container->watchdog.due_ms : INT64_MAX);
+    if (container->paused_us || due_ms == INT64_MAX)
+        return -1;
+    return (int)CLAMP(due_ms - clock_ms(container), 0, INT_MAX);
+}
+
+bool container_step(Container *container, const struct pollfd polls[CONTAINER_POLLS]) {
+    for (int stream = 0; stream < STREAMS; stream++) {
+        Capture *capture = &container->captures[stream];
+        if (polls[stream].fd == capture_wish(capture).fd)
+            capture_step(capture, polls[stream].revents);
+        if (polls[stream].revents && container->phase == PHASE_FLUSHING && container->hurried)
+            container->due_ms = clock_ms(container) + ECHO_PATIENCE_MS;
+    }
+    if (container->phase < PHASE_KILLING)
+        limits_check(container, polls[STREAMS].revents);
+    /* One that ended in time has not timed out, however late we hear of it. */
+    if (clock_ms(container) >= container->due_ms)
+        container_reap(container);
+    if (!container->paused_us && clock_ms(container) >= container->due_ms)
+        phase_expire(container);
+    if (container->phase == PHASE_STACKS &&
+        container->phrases[PHRASE_STACKS].count >= container->jvms)
+        grace_begin(container, SIGTERM);
+    return container->phase == PHASE_FLUSHING &&
+           capture_wish(&container->captures[STREAM_STDOUT]).fd < 0 &&
+           capture_wish(&container->captures[STREAM_STDERR]).fd < 0;
+}
+
+/* A process's own peak starts at that of the keeper, whose memory it borrowed until it executed. */
+static int64_t watched_peak_bytes(const Container *container) {
+    int64_t keeper_bytes = pseudofile_number("/proc/self", "status", "VmHWM:") * KIB;
+    int64_t largest = container->largest_bytes > keeper_bytes ? container->largest_bytes : UNKNOWN;
+    return MAX(container->watchdog.peak_bytes, largest);
+}
+
+static void usage_read(Container *container) {
+    Group *group = container->berth.group;
+    Usage *usage = &container->evidence.usage;
+    Breach seen = usage->breach;
+    *usage = group_close(group, container->berth.ruleset >= 0 && !container->evidence.survivors);
+    usage->breach = seen ?: usage->breach;
+    if (usage->cpu_ms == UNKNOWN)
+        usage->cpu_ms = container->reaped_us / G_TIME_SPAN_MILLISECOND;
+    if (group->site->enforcer == ENFORCER_WATCHDOG)
+        usage->peak_bytes = watched_peak_bytes(container);
+}
+
+Exit container_finish(Container *container) {
+    const Berth *berth = &container->berth;
+    Evidence *evidence = &container->evidence;
+    usage_read(container);
+    folder_remove(berth->launch->tmp);
+    const Phrase *phrases = container->phrases;
+    evidence->heap_phrase = phrases[PHRASE_HEAP].count || phrases[PHRASE_HEAP_OTHER].count;
+    evidence->stacks = phrases[PHRASE_STACKS].count;
+    int echo_error = 0;
+    for (int stream = 0; stream < STREAMS; stream++) {
+        Capture *capture = &container->captures[stream];
+        evidence->dropped_bytes += log_close(&capture->log);
+        evidence->log_error = evidence->log_error ?: capture->log.error;
+        echo_error = echo_error ?: capture->echo_error;
+    }
+    Exit exit = outcome_judge(berth->launch, evidence, berth->arena);
+    if (!container->main_ended)
+        exit.exit_code = exit.wall_ms = UNKNOWN;
+    exit.echo_closed = echo_error == EPIPE;
+    exit.echo_error = echo_error && !exit.echo_closed ? g_strerror(echo_error) : NULL;
+    g_free(container);
+    return exit;
+}

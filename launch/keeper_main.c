@@ -1,0 +1,172 @@
+/* skerry-keeper CLAIM: holds one container at a time for the engine on its socket. It leads its
+ * own session and adopts every orphan, so it outlives the engine and knows all that is left. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/claim.h"
+#include "launch/container.h"
+#include "launch/stray.h"
+#include "sandbox/confine.h"
+
+enum { POLL_ENGINE, POLL_SIGNALS, POLL_CONTAINER, POLLS = POLL_CONTAINER + CONTAINER_POLLS };
+
+typedef struct {
+    int signals;
+    GByteArray *inbox;
+    bool engine_gone;
+    bool dismissed;
+    Arena *setup_arena;
+    Setup setup;
+    GError *setup_error;
+    Group *group;
+    int ruleset;
+    Arena *launch_arena;
+    Launch launch;
+    Container *container;
+} Keeper;
+
+/* The filter binds the keeper, so that each evaluator inherits it at no cost. */
+static void keeper_set_up(Keeper *keeper) {
+    const Setup *setup = &keeper->setup;
+    keeper->group = group_new(&setup->site, getpid());
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = setup->open_files;
+    setrlimit(RLIMIT_NOFILE, &files);
+    if (!setup->sandboxed)
+        return;
+    keeper->ruleset = confine_make_ruleset(&setup->site);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        (setup->filter && !confine_load_filter(setup->filter, setup->filter_bytes)))
+        error_set_errno(&keeper->setup_error, "cannot load the seccomp filter");
+}
+
+static void keeper_report(Keeper *keeper, Exit exit) {
+    message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_EXITED, .exit = exit});
+    keeper->container = NULL;
+    g_clear_pointer(&keeper->launch_arena, arena_free);
+}
+
+static void keeper_launch(Keeper *keeper) {
+    Berth berth = {&keeper->launch, keeper->group, keeper->ruleset, keeper->launch_arena};
+    g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
+    keeper->container = error ? NULL : container_start(&berth, &error);
+    if (!keeper->container) {
+        const char *stop = g_str_has_suffix(error->message, ".") ? "" : ".";
+        Exit exit = exit_unmeasured(
+            REASON_LAUNCH_FAILED,
+            arena_printf(berth.arena, "could not start: %s%s", error->message, stop));
+        exit.not_found = error->code == ENOENT;
+        keeper_report(keeper, exit);
+        return;
+    }
+    Start start = {container_pid(keeper->container), keeper->setup.sandboxed && keeper->setup.filter,
+                   keeper->ruleset >= 0};
+    if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG)
+        stray_note(keeper->setup.tmp, start.pid);
+    message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_STARTED, .start = start});
+}
+
+/* An order about a container may cross with the report of its end. */
+static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
+    if (message->kind == MESSAGE_SETUP) {
+        keeper->setup = message->setup;
+        keeper->setup_arena = g_steal_pointer(arena);
+        keeper_set_up(keeper);
+    } else if (message->kind == MESSAGE_LAUNCH) {
+        keeper->launch = message->launch;
+        keeper->launch_arena = g_steal_pointer(arena);
+        keeper_launch(keeper);
+    } else if (message->kind == MESSAGE_QUIT) {
+        keeper->dismissed = true;
+    } else if (keeper->container && message->kind == MESSAGE_CANCEL) {
+        container_stop(keeper->container, REASON_CANCELLED, message->signal);
+    } else if (keeper->container) {
+        container_pause(keeper->container, message->kind == MESSAGE_PAUSE);
+    }
+}
+
+static void keeper_listen(Keeper *keeper) {
+    keeper->engine_gone = !message_receive(KEEPER_SOCKET_FD, keeper->inbox);
+    if (keeper->engine_gone && keeper->container)
+        container_stop(keeper->container, REASON_CANCELLED, SIGKILL);
+    while (keeper->inbox->len) {
+        g_autoptr(Arena) arena = arena_new();
+        Message message;
+        if (!message_take(keeper->inbox, arena, &message))
+            return;
+        keeper_obey(keeper, &message, &arena);
+    }
+}
+
+/* A keeper that is told to end stays, since it is what cleans up: it ends its container instead. */
+static void keeper_take_signal(Keeper *keeper) {
+    struct signalfd_siginfo signal;
+    if (read(keeper->signals, &signal, sizeof signal) < 0 || !keeper->container)
+        return;
+    if (signal.ssi_signo == SIGCHLD)
+        container_reap(keeper->container);
+    else
+        container_stop(keeper->container, REASON_LOST, (int)signal.ssi_signo);
+}
+
+static void keeper_step(Keeper *keeper) {
+    struct pollfd polls[POLLS] = {{keeper->engine_gone ? -1 : KEEPER_SOCKET_FD, POLLIN},
+                                  {keeper->signals, POLLIN}};
+    Container *container = keeper->container;
+    int timeout = container ? container_wish(container, polls + POLL_CONTAINER) : -1;
+    if (poll(polls, container ? POLLS : POLL_CONTAINER, timeout) < 0)
+        return;
+    if (polls[POLL_SIGNALS].revents)
+        keeper_take_signal(keeper);
+    if (polls[POLL_ENGINE].revents)
+        keeper_listen(keeper);
+    if (container && container_step(container, polls + POLL_CONTAINER))
+        keeper_report(keeper, container_finish(container));
+}
+
+static void signal_interrupt(int signal) {
+    (void)signal;
+}
+
+/* Blocked rather than ignored, since an evaluator would inherit an ignored signal. */
+static int signals_open(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    const int taken[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < G_N_ELEMENTS(taken); i++)
+        sigaddset(&set, taken[i]);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
+    sigprocmask(SIG_SETMASK, &set, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = signal_interrupt}, NULL);
+    return fd;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2 || fcntl(KEEPER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(KEEPER_CLAIM_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
+        g_printerr("skerry-keeper: this program is started by skerry\n");
+        return EXIT_FAILURE;
+    }
+    g_autoptr(Claim) claim = claim_adopt(KEEPER_CLAIM_FD, argv[1]);
+    g_autoptr(GByteArray) inbox = g_byte_array_new();
+    Keeper keeper = {.signals = signals_open(), .inbox = inbox, .ruleset = -1};
+    while (keeper.container || !(keeper.engine_gone || keeper.dismissed))
+        keeper_step(&keeper);
+
+    if (keeper.group) {
+        stray_forget(keeper.setup.tmp, getpid());
+        group_free(keeper.group);
+        arena_free(keeper.setup_arena);
+    }
+    g_clear_error(&keeper.setup_error);
+    return keeper.dismissed || claim_settle(claim, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

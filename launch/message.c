@@ -1,0 +1,172 @@
+/* Messages as bytes: a length, then each field in turn. One list of fields serves to write and to
+ * read, so the two cannot disagree. */
+#include "launch/message.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+const char *const STREAM_NAMES[STREAMS] = {"stdout", "stderr"};
+const char *const REASON_NAMES[] = {"exit",     "signal",        "timeout",   "oom",
+                                    "heap-oom", "launch-failed", "cancelled", "lost"};
+
+typedef struct {
+    GByteArray *out; /* NULL when reading */
+    const char *in;
+    Arena *arena;
+} Wire;
+
+static int64_t wire_number(Wire *wire, int64_t number) {
+    if (wire->out) {
+        g_byte_array_append(wire->out, (const guint8 *)&number, sizeof number);
+    } else {
+        memcpy(&number, wire->in, sizeof number);
+        wire->in += sizeof number;
+    }
+    return number;
+}
+
+#define WIRE_NUMBER(wire, field) ((field) = (typeof(field))wire_number(wire, (int64_t)(field)))
+
+static void wire_bytes(Wire *wire, const char **bytes, size_t *size) {
+    WIRE_NUMBER(wire, *size);
+    if (wire->out) {
+        g_byte_array_append(wire->out, (const guint8 *)*bytes, *size);
+    } else {
+        *bytes = *size ? wire->in : NULL;
+        wire->in += *size;
+    }
+}
+
+static void wire_text(Wire *wire, const char **text) {
+    size_t size = *text ? strlen(*text) + 1 : 0;
+    wire_bytes(wire, text, &size);
+}
+
+static void wire_strings(Wire *wire, Strings *list) {
+    size_t count = (size_t)wire_number(wire, (int64_t)strings_count(*list));
+    if (wire->out) {
+        for (size_t i = 0; i < count; i++)
+            wire_text(wire, &(const char *){(*list)[i]});
+        return;
+    }
+    const char **items = arena_adopt(wire->arena, g_new0(const char *, count + 1));
+    for (size_t i = 0; i < count; i++)
+        wire_text(wire, &items[i]);
+    *list = items;
+}
+
+static void wire_setup(Wire *wire, Setup *setup) {
+    WIRE_NUMBER(wire, setup->site.enforcer);
+    for (Controller controller = 0; controller < CONTROLLERS; controller++)
+        wire_text(wire, &setup->site.groups[controller]);
+    wire_text(wire, &setup->tmp);
+    WIRE_NUMBER(wire, setup->sandboxed);
+    wire_bytes(wire, &setup->filter, &setup->filter_bytes);
+    WIRE_NUMBER(wire, setup->open_files);
+}
+
+static void wire_launch(Wire *wire, Launch *launch) {
+    wire_strings(wire, &launch->command);
+    wire_strings(wire, &launch->environment);
+    wire_text(wire, &launch->start);
+    wire_text(wire, &launch->folder);
+    wire_text(wire, &launch->run);
+    wire_text(wire, &launch->dir);
+    wire_text(wire, &launch->tmp);
+    wire_strings(wire, &launch->files);
+    WIRE_NUMBER(wire, launch->limits.amount.memory_bytes);
+    WIRE_NUMBER(wire, launch->limits.amount.millicores);
+    WIRE_NUMBER(wire, launch->limits.processes);
+    WIRE_NUMBER(wire, launch->timeout_ms);
+    WIRE_NUMBER(wire, launch->grace_ms);
+    WIRE_NUMBER(wire, launch->log_max_bytes);
+    WIRE_NUMBER(wire, launch->echo[STREAM_STDOUT]);
+    WIRE_NUMBER(wire, launch->echo[STREAM_STDERR]);
+    WIRE_NUMBER(wire, launch->runtime);
+    WIRE_NUMBER(wire, launch->scripted);
+    WIRE_NUMBER(wire, launch->heap_chosen);
+    WIRE_NUMBER(wire, launch->heap_bytes);
+}
+
+static void wire_exit(Wire *wire, Exit *exit) {
+    WIRE_NUMBER(wire, exit->reason);
+    WIRE_NUMBER(wire, exit->exit_code);
+    WIRE_NUMBER(wire, exit->signal);
+    wire_text(wire, &exit->message);
+    WIRE_NUMBER(wire, exit->wall_ms);
+    WIRE_NUMBER(wire, exit->cpu_ms);
+    WIRE_NUMBER(wire, exit->peak_bytes);
+    WIRE_NUMBER(wire, exit->dropped_bytes);
+    wire_text(wire, &exit->log_error);
+    wire_text(wire, &exit->echo_error);
+    WIRE_NUMBER(wire, exit->echo_closed);
+    WIRE_NUMBER(wire, exit->not_found);
+    WIRE_NUMBER(wire, exit->forks_refused);
+}
+
+static void wire_message(Wire *wire, Message *message) {
+    switch (WIRE_NUMBER(wire, message->kind)) {
+    case MESSAGE_SETUP:
+        wire_setup(wire, &message->setup);
+        break;
+    case MESSAGE_LAUNCH:
+        wire_launch(wire, &message->launch);
+        break;
+    case MESSAGE_CANCEL:
+        WIRE_NUMBER(wire, message->signal);
+        break;
+    case MESSAGE_STARTED:
+        WIRE_NUMBER(wire, message->start.pid);
+        WIRE_NUMBER(wire, message->start.seccomp);
+        WIRE_NUMBER(wire, message->start.landlock);
+        break;
+    case MESSAGE_EXITED:
+        wire_exit(wire, &message->exit);
+        break;
+    default:
+        break;
+    }
+}
+
+Exit exit_unmeasured(Reason reason, const char *message) {
+    return (Exit){reason, UNKNOWN, UNKNOWN, message, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+}
+
+bool message_send(int socket, const Message *message) {
+    g_autoptr(GByteArray) out = g_byte_array_sized_new(8192);
+    uint32_t length = 0;
+    g_byte_array_set_size(out, sizeof length);
+    Message copy = *message;
+    wire_message(&(Wire){out}, &copy);
+    length = out->len - sizeof length;
+    memcpy(out->data, &length, sizeof length);
+    for (size_t sent = 0; sent < out->len;) {
+        ssize_t count = send(socket, out->data + sent, out->len - sent, MSG_NOSIGNAL);
+        if (count < 0 && errno != EINTR)
+            return false;
+        sent += MAX(count, 0);
+    }
+    return true;
+}
+
+bool message_receive(int socket, GByteArray *inbox) {
+    guint8 piece[65536];
+    ssize_t count = recv(socket, piece, sizeof piece, MSG_DONTWAIT);
+    if (count > 0)
+        g_byte_array_append(inbox, piece, count);
+    return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+bool message_take(GByteArray *inbox, Arena *arena, Message *message) {
+    uint32_t length = 0;
+    if (inbox->len < sizeof length)
+        return false;
+    memcpy(&length, inbox->data, sizeof length);
+    if (inbox->len - sizeof length < length)
+        return false;
+    const char *body = arena_adopt(arena, g_memdup2(inbox->data + sizeof length, length));
+    g_byte_array_remove_range(inbox, 0, sizeof length + length);
+    memset(message, 0, sizeof *message);
+    wire_message(&(Wire){NULL, body, arena}, message);
+    return true;
+}

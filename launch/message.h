@@ -1,0 +1,112 @@
+/* What the engine and a keeper tell each other. Text travels as bytes, so it need not be UTF-8. */
+#pragma once
+
+#include "conf/task.h"
+#include "sandbox/group.h"
+
+/* The descriptors that a keeper starts with. Its standard input is its evaluators'. */
+enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD = 4 };
+
+enum { STREAM_STDOUT, STREAM_STDERR, STREAMS };
+
+extern const char *const STREAM_NAMES[STREAMS];
+
+typedef enum {
+    REASON_EXIT,
+    REASON_SIGNAL,
+    REASON_TIMEOUT,
+    REASON_OOM,
+    REASON_HEAP_OOM,
+    REASON_LAUNCH_FAILED,
+    REASON_CANCELLED,
+    REASON_LOST,
+} Reason;
+
+extern const char *const REASON_NAMES[];
+
+/* What holds for all of a keeper's containers. */
+typedef struct {
+    Site site;
+    const char *tmp; /* the run's temporary folder */
+    bool sandboxed;
+    const char *filter; /* NULL if the kernel takes none */
+    size_t filter_bytes;
+    uint64_t open_files; /* the limit that Skerry was started with */
+} Setup;
+
+typedef struct {
+    Strings command;
+    Strings environment;
+    const char *start;  /* the working directory */
+    const char *folder; /* the job's, where a relative program is looked for next */
+    const char *run;    /* the run's folder, which is never staged */
+    const char *dir;
+    const char *tmp;
+    Strings files;
+    Limits limits;
+    int64_t timeout_ms; /* 0 for none */
+    int64_t grace_ms;
+    int64_t log_max_bytes;
+    int echo[STREAMS]; /* the keeper's descriptor to copy a stream to, or 0 */
+    Runtime runtime;   /* never RUNTIME_AUTO */
+    bool scripted;     /* the runtime is not the main process, but is started by it */
+    bool heap_chosen;  /* by the user's own flag */
+    int64_t heap_bytes;
+} Launch;
+
+/* How a container ended. A figure that was not measured is UNKNOWN. */
+typedef struct {
+    Reason reason;
+    int64_t exit_code;
+    int64_t signal;
+    const char *message; /* continues a sentence that starts with the copy's name; or NULL */
+    int64_t wall_ms;
+    int64_t cpu_ms;
+    int64_t peak_bytes;
+    int64_t dropped_bytes;
+    const char *log_error;
+    const char *echo_error;
+    bool echo_closed;   /* the reader of our own output went away */
+    bool not_found;     /* a launch failed for want of a file */
+    bool forks_refused; /* it reached the cap on processes */
+} Exit;
+
+typedef struct {
+    pid_t pid;
+    bool seccomp;
+    bool landlock;
+} Start;
+
+typedef enum {
+    MESSAGE_SETUP,
+    MESSAGE_LAUNCH,
+    MESSAGE_CANCEL, /* sends `signal`, and KILL after the grace */
+    MESSAGE_PAUSE,
+    MESSAGE_RESUME,
+    MESSAGE_QUIT, /* the run goes on without this keeper */
+    MESSAGE_STARTED,
+    MESSAGE_EXITED,
+} MessageKind;
+
+typedef struct {
+    MessageKind kind;
+    union {
+        Setup setup;
+        Launch launch;
+        int signal;
+        Start start;
+        Exit exit;
+    };
+} Message;
+
+/* An Exit in which nothing was measured. */
+Exit exit_unmeasured(Reason reason, const char *message);
+
+/* Waits until all of it is sent. False if the other side is gone. */
+bool message_send(int socket, const Message *message);
+
+/* Adds what has arrived to `inbox`, without waiting. False if the other side is gone. */
+bool message_receive(int socket, GByteArray *inbox);
+
+/* Takes the first message out of `inbox`, if all of it is there. Its text belongs to `arena`. */
+bool message_take(GByteArray *inbox, Arena *arena, Message *message);

@@ -1,0 +1,115 @@
+/* The reason for an exit. */
+#include "launch/outcome.h"
+
+#include <inttypes.h>
+#include <sys/wait.h>
+
+enum { JVM_HEAP_FULL_CODE = 3 };
+
+Figure signal_format(int signal) {
+    Figure figure;
+    if (sigabbrev_np(signal))
+        g_snprintf(figure.text, sizeof figure.text, "SIG%s", sigabbrev_np(signal));
+    else
+        g_snprintf(figure.text, sizeof figure.text, "signal %d", signal);
+    return figure;
+}
+
+/* The phrase alone could be quoted from a log, and the code alone is any program's to use. A script
+ * may hide its JVM's code, so there the phrase has to do. */
+static bool heap_was_full(const Launch *launch, const Evidence *evidence) {
+    if (!evidence->heap_phrase)
+        return false;
+    if (launch->runtime != RUNTIME_JVM)
+        return evidence->status != 0;
+    return launch->scripted ||
+           (WIFEXITED(evidence->status) && WEXITSTATUS(evidence->status) == JVM_HEAP_FULL_CODE);
+}
+
+static Reason reason_find(const Launch *launch, const Evidence *evidence) {
+    if (evidence->survivors)
+        return REASON_LOST;
+    if (evidence->stop != REASON_EXIT)
+        return evidence->stop;
+    if (evidence->usage.breach)
+        return evidence->usage.breach == BREACH_PROCESSES ? REASON_SIGNAL : REASON_OOM;
+    if (heap_was_full(launch, evidence))
+        return REASON_HEAP_OOM;
+    return WIFSIGNALED(evidence->status) ? REASON_SIGNAL : REASON_EXIT;
+}
+
+static void memory_describe(GString *text, const Launch *launch, const Evidence *evidence,
+                            Reason reason) {
+    Figure wall = time_format(evidence->wall_ms);
+    Figure limit = size_format_exact(launch->limits.amount.memory_bytes);
+    g_autofree char *advice = g_strconcat(
+        "--memory ", size_format_exact(launch->limits.amount.memory_bytes * 2).text, NULL);
+    if (reason == REASON_HEAP_OOM)
+        g_string_printf(text, "ran out of heap after %s: its heap is %s of its limit of %s. Try %s.",
+                        wall.text, size_format_exact(launch->heap_bytes).text, limit.text,
+                        launch->heap_chosen ? "a larger heap in its own options" : advice);
+    else if (evidence->usage.breach == BREACH_OUTSIDE_MEMORY)
+        g_string_printf(text,
+                        "was killed after %s, within its limit of %s, because the machine or an "
+                        "enclosing cgroup ran out of memory. Try a lower --budget-memory.",
+                        wall.text, limit.text);
+    else
+        g_string_printf(text, "ran out of memory after %s: its limit is %s. Try %s.", wall.text,
+                        limit.text, advice);
+}
+
+static void reason_describe(GString *text, const Launch *launch, const Evidence *evidence,
+                            const Exit *exit) {
+    Figure wall = time_format(evidence->wall_ms);
+    if (exit->reason == REASON_OOM || exit->reason == REASON_HEAP_OOM)
+        memory_describe(text, launch, evidence, exit->reason);
+    else if (exit->reason == REASON_TIMEOUT)
+        g_string_printf(text, "timed out: its limit is %s.%s", time_format(launch->timeout_ms).text,
+                        evidence->stacks ? " Its threads' stacks are in its output." : "");
+    else if (exit->reason == REASON_CANCELLED)
+        g_string_printf(text, "was cancelled after %s.", wall.text);
+    else if (evidence->survivors)
+        g_string_assign(text, "left processes that KILL did not end.");
+    else if (exit->reason == REASON_LOST)
+        g_string_printf(text, "was stopped because its keeper got %s.",
+                        signal_format(evidence->stop_signal).text);
+    else if (evidence->usage.breach == BREACH_PROCESSES)
+        g_string_printf(text,
+                        "was killed by the watchdog after %s: it had more than its limit of "
+                        "%" PRId64 " processes and threads. Try a higher --processes.",
+                        wall.text, launch->limits.processes);
+    else if (exit->reason == REASON_SIGNAL)
+        g_string_printf(text, "was killed by %s after %s.", signal_format((int)exit->signal).text,
+                        wall.text);
+    else if (exit->exit_code)
+        g_string_printf(text, "exited with code %" PRId64 ".", exit->exit_code);
+}
+
+static void remark_add(GString *text, const char *remark) {
+    g_string_append_printf(text, "%s %s.", text->len ? "" : "exited with code 0.", remark);
+}
+
+Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena) {
+    Exit exit = {
+        .reason = reason_find(launch, evidence),
+        .exit_code = WIFEXITED(evidence->status) ? WEXITSTATUS(evidence->status) : UNKNOWN,
+        .signal = WIFSIGNALED(evidence->status) ? WTERMSIG(evidence->status) : UNKNOWN,
+        .wall_ms = evidence->wall_ms,
+        .cpu_ms = evidence->usage.cpu_ms,
+        .peak_bytes = evidence->usage.peak_bytes,
+        .dropped_bytes = evidence->dropped_bytes,
+        .log_error = evidence->log_error ? g_strerror(evidence->log_error) : NULL,
+        .forks_refused = evidence->usage.forks_refused,
+    };
+    g_autoptr(GString) text = g_string_new(NULL);
+    reason_describe(text, launch, evidence, &exit);
+    if (exit.forks_refused)
+        remark_add(text, arena_printf(arena,
+                                      "It reached its limit of %" PRId64
+                                      " processes and threads, which --processes sets",
+                                      launch->limits.processes));
+    if (exit.log_error)
+        remark_add(text, arena_printf(arena, "Its log is incomplete: %s", exit.log_error));
+    exit.message = text->len ? arena_copy(arena, text->str) : NULL;
+    return exit;
+}

@@ -1,0 +1,132 @@
+/* Starting an evaluator. The child borrows the keeper's memory until it executes, so all is
+ * prepared beforehand and each step is a plain system call. */
+#include "launch/spawn.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/program.h"
+#include "sandbox/confine.h"
+
+enum { STACK_BYTES = 65536 };
+
+typedef struct Step Step;
+
+typedef struct {
+    const Spawn *spawn;
+    const char *path;
+    const char **shell_command;
+    const Step *failed;
+    int failure;
+} Child;
+
+struct Step {
+    int (*run)(const Child *child); /* like a system call */
+    const char *purpose;
+};
+
+static int step_lead_group(const Child *child) {
+    (void)child;
+    return setpgid(0, 0);
+}
+
+static int step_join_cgroups(const Child *child) {
+    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+        int join = child->spawn->group->joins[controller];
+        if (join >= 0 && write(join, "0", 1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int step_connect_output(const Child *child) {
+    const int *outputs = child->spawn->outputs;
+    return MIN(dup2(outputs[STREAM_STDOUT], STDOUT_FILENO), 0)
+               ?: dup2(outputs[STREAM_STDERR], STDERR_FILENO);
+}
+
+static int step_enter_folder(const Child *child) {
+    return chdir(child->spawn->launch->start);
+}
+
+static int step_confine(const Child *child) {
+    return child->spawn->ruleset < 0 ? 0 : confine_enter(child->spawn->ruleset);
+}
+
+static int step_unblock_signals(const Child *child) {
+    (void)child;
+    sigset_t none;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int step_execute(const Child *child) {
+    const Launch *launch = child->spawn->launch;
+    execve(child->path, (char **)launch->command, (char **)launch->environment);
+    if (errno == ENOEXEC)
+        execve(child->shell_command[0], (char **)child->shell_command,
+               (char **)launch->environment);
+    return -1;
+}
+
+static const Step STEPS[] = {
+    {step_lead_group, "make a process group"},
+    {step_join_cgroups, "join the container's cgroup"},
+    {step_connect_output, "connect the output"},
+    {step_enter_folder, "enter the folder"},
+    {step_confine, "enter the Landlock domain"},
+    {step_unblock_signals, "unblock signals"},
+    {step_execute, "execute"},
+};
+
+__attribute__((no_sanitize("address"))) static int child_main(void *argument) {
+    Child *child = argument;
+    const Step *step = STEPS;
+    while (step->run(child) >= 0)
+        step++;
+    child->failure = errno;
+    child->failed = step;
+    return EXIT_FAILURE;
+}
+
+/* A script without a #! line is for sh, as it is when a shell starts it. */
+static const char **shell_command_new(const char *path, Strings command) {
+    size_t count = strings_count(command);
+    const char **words = g_new(const char *, count + 2);
+    words[0] = "/bin/sh";
+    words[1] = path;
+    memcpy(words + 2, command + 1, count * sizeof *words);
+    return words;
+}
+
+static void failure_explain(const Child *child, GError **error) {
+    const Launch *launch = child->spawn->launch;
+    errno = child->failure;
+    if (child->failed->run == step_execute)
+        program_explain(launch, child->path, child->failure, error);
+    else if (child->failed->run == step_enter_folder)
+        error_set_errno(error, "cannot %s %s", child->failed->purpose, launch->start);
+    else
+        error_set_errno(error, "cannot %s", child->failed->purpose);
+}
+
+pid_t spawn_evaluator(const Spawn *spawn, GError **error) {
+    g_autofree char *path = program_find(spawn->launch, error);
+    if (!path)
+        return -1;
+    g_autofree const char **shell_command = shell_command_new(path, spawn->launch->command);
+    Child child = {spawn, path, shell_command};
+    _Alignas(16) char stack[STACK_BYTES];
+    pid_t pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+    if (pid < 0)
+        error_set_errno(error, "cannot make a process");
+    if (!child.failed)
+        return pid;
+    waitpid(pid, NULL, 0);
+    failure_explain(&child, error);
+    return -1;
+}

@@ -1,0 +1,14 @@
+/* Starts an evaluator, already inside its cgroups and its sandbox. */
+#pragma once
+
+#include "launch/message.h"
+
+typedef struct {
+    const Launch *launch;
+    const Group *group;
+    int ruleset; /* Landlock's, or -1 */
+    int outputs[STREAMS];
+} Spawn;
+
+/* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set. */
+pid_t spawn_evaluator(const Spawn *spawn, GError **error);
