@@ -134,7 +134,8 @@ int claims_sweep(const char *folder) {
         if (fd < 0)
             continue;
         g_autoptr(Claim) claim = claim_adopt(fd, path);
-        count += flock(fd, LOCK_EX | LOCK_NB) == 0 && claim_stands(claim) && claim_clean(claim, NULL);
+        count +=
+            flock(fd, LOCK_EX | LOCK_NB) == 0 && claim_stands(claim) && claim_clean(claim, NULL);
     }
     return count;
 }

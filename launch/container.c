@@ -41,13 +41,13 @@ struct Container {
     pid_t pid;
     bool main_ended;
     Phase phase;
-    int64_t due_ms;      /* the phase's next step, on the container's clock */
-    int64_t phase_ms;    /* when the phase began */
-    int64_t origin_us;   /* the clock's zero, which moves forward by each pause */
-    int64_t paused_us;   /* when the pause began, or 0 */
-    bool hurried;        /* a reader that has stalled is no longer waited for */
-    int jvms;            /* that were asked for their stacks */
-    int64_t reaped_us;   /* of CPU time */
+    int64_t due_ms;        /* the phase's next step, on the container's clock */
+    int64_t phase_ms;      /* when the phase began */
+    int64_t origin_us;     /* the clock's zero, which moves forward by each pause */
+    int64_t paused_us;     /* when the pause began, or 0 */
+    bool hurried;          /* a reader that has stalled is no longer waited for */
+    int jvms;              /* that were asked for their stacks */
+    int64_t reaped_us;     /* of CPU time */
     int64_t largest_bytes; /* the peak of the largest process that has ended */
     Watchdog watchdog;
     Evidence evidence;
@@ -55,7 +55,8 @@ struct Container {
     Capture captures[STREAMS];
 };
 
-/* Running time. The monotonic clock stands still while the machine sleeps, and no one can set it. */
+/* Running time. The monotonic clock stands still while the machine sleeps, and no one can set it.
+ */
 static int64_t clock_ms(const Container *container) {
     int64_t now_us = container->paused_us ?: g_get_monotonic_time();
     return (now_us - container->origin_us) / G_TIME_SPAN_MILLISECOND;
@@ -89,8 +90,8 @@ static bool evaluator_start(Container *container, GError **error) {
     if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
         error_set_errno(error, "cannot make a pipe");
     else
-        container->pid =
-            spawn_evaluator(&(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}}, error);
+        container->pid = spawn_evaluator(
+            &(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}}, error);
     const int *pipes[STREAMS] = {out, err};
     for (int stream = 0; stream < STREAMS; stream++) {
         close(pipes[stream][1]);

@@ -33,8 +33,8 @@ static void words_add_text(GPtrArray *words, const char *text, Arena *arena) {
 }
 
 static void words_add_file(GPtrArray *words, const Launch *launch, const char *name, Arena *arena) {
-    g_autofree char *path =
-        g_canonicalize_filename(name, launch->start == launch->dir ? launch->folder : launch->start);
+    g_autofree char *path = g_canonicalize_filename(
+        name, launch->start == launch->dir ? launch->folder : launch->start);
     g_autofree char *text = NULL;
     if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && g_file_get_contents(path, &text, NULL, NULL))
         words_add_text(words, text, arena);

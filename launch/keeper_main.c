@@ -58,16 +58,11 @@ static void keeper_launch(Keeper *keeper) {
     g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
     keeper->container = error ? NULL : container_start(&berth, &error);
     if (!keeper->container) {
-        const char *stop = g_str_has_suffix(error->message, ".") ? "" : ".";
-        Exit exit = exit_unmeasured(
-            REASON_LAUNCH_FAILED,
-            arena_printf(berth.arena, "could not start: %s%s", error->message, stop));
-        exit.not_found = error->code == ENOENT;
-        keeper_report(keeper, exit);
+        keeper_report(keeper, exit_launch_failed(error, berth.arena));
         return;
     }
-    Start start = {container_pid(keeper->container), keeper->setup.sandboxed && keeper->setup.filter,
-                   keeper->ruleset >= 0};
+    Start start = {container_pid(keeper->container),
+                   keeper->setup.sandboxed && keeper->setup.filter, keeper->ruleset >= 0};
     if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG)
         stray_note(keeper->setup.tmp, start.pid);
     message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_STARTED, .start = start});

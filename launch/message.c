@@ -170,3 +170,11 @@ bool message_take(GByteArray *inbox, Arena *arena, Message *message) {
     wire_message(&(Wire){NULL, body, arena}, message);
     return true;
 }
+
+Exit exit_launch_failed(const GError *cause, Arena *arena) {
+    const char *stop = g_str_has_suffix(cause->message, ".") ? "" : ".";
+    Exit exit = exit_unmeasured(REASON_LAUNCH_FAILED,
+                                arena_printf(arena, "could not start: %s%s", cause->message, stop));
+    exit.not_found = cause->code == ENOENT;
+    return exit;
+}

@@ -101,6 +101,7 @@ typedef struct {
 
 /* An Exit in which nothing was measured. */
 Exit exit_unmeasured(Reason reason, const char *message);
+Exit exit_launch_failed(const GError *cause, Arena *arena);
 
 /* Waits until all of it is sent. False if the other side is gone. */
 bool message_send(int socket, const Message *message);

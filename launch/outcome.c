@@ -45,7 +45,8 @@ static void memory_describe(GString *text, const Launch *launch, const Evidence 
     g_autofree char *advice = g_strconcat(
         "--memory ", size_format_exact(launch->limits.amount.memory_bytes * 2).text, NULL);
     if (reason == REASON_HEAP_OOM)
-        g_string_printf(text, "ran out of heap after %s: its heap is %s of its limit of %s. Try %s.",
+        g_string_printf(text,
+                        "ran out of heap after %s: its heap is %s of its limit of %s. Try %s.",
                         wall.text, size_format_exact(launch->heap_bytes).text, limit.text,
                         launch->heap_chosen ? "a larger heap in its own options" : advice);
     else if (evidence->usage.breach == BREACH_OUTSIDE_MEMORY)

@@ -14,13 +14,13 @@ const char *launch_variable(const Launch *launch, const char *name) {
 }
 
 void launch_set_variable(Launch *launch, const char *name, const char *value, Arena *arena) {
-    const char *assignment = arena_printf(arena, "%s=%s", name, value);
+    const char *assignment = arena_adopt(arena, g_strconcat(name, "=", value, NULL));
     const char **list = (const char **)arena_append(arena, launch->environment, NULL);
     size_t kept = 0;
     for (Strings old = launch->environment; *old; old++)
         if (strncmp(*old, assignment, strlen(name) + 1) != 0)
             list[kept++] = *old;
-    list[kept] = assignment;
+    list[kept] = value ? assignment : NULL;
     list[kept + 1] = NULL;
     launch->environment = list;
 }
@@ -67,7 +67,8 @@ static bool dotnet_size(Launch *launch, Arena *arena, GError **error) {
     const char *heap = "DOTNET_GCHeapHardLimit";
     const char *processors = "DOTNET_PROCESSOR_COUNT";
     if (!launch_variable(launch, processors))
-        launch_set_variable(launch, processors, count_format(launch_processors(launch)).text, arena);
+        launch_set_variable(launch, processors, count_format(launch_processors(launch)).text,
+                            arena);
     const char *chosen = launch_variable(launch, heap);
     if (chosen)
         return launch_choose_heap(launch, heap, g_ascii_strtoll(chosen, NULL, 16), error);

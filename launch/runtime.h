@@ -13,8 +13,10 @@ bool runtime_size(Launch *launch, double heap_slack, Arena *arena, GError **erro
 /* What a runtime prints as it dies of a full heap: two phrases, either of which may be "". */
 Strings runtime_heap_phrases(Runtime runtime);
 
-/* For a runtime's own sizing. */
+/* A value of NULL unsets it. */
 void launch_set_variable(Launch *launch, const char *name, const char *value, Arena *arena);
+
+/* For a runtime's own sizing. */
 const char *launch_variable(const Launch *launch, const char *name);
 bool launch_choose_heap(Launch *launch, const char *setting, int64_t bytes, GError **error);
 int64_t launch_processors(const Launch *launch);

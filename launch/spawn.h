@@ -10,5 +10,6 @@ typedef struct {
     int outputs[STREAMS];
 } Spawn;
 
-/* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set. */
+/* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set.
+ */
 pid_t spawn_evaluator(const Spawn *spawn, GError **error);

@@ -7,9 +7,9 @@
 static bool v2_limit(Group *group, GError **error) {
     const char *path = group->paths[CONTROLLER_MEMORY];
     Amount amount = group->limits.amount;
-    g_autofree char *quota = g_strdup_printf(
-        "%" PRId64 " %d", amount.millicores * GROUP_PERIOD_US / MILLICORES_PER_CORE,
-        GROUP_PERIOD_US);
+    g_autofree char *quota =
+        g_strdup_printf("%" PRId64 " %d", amount.millicores * GROUP_PERIOD_US / MILLICORES_PER_CORE,
+                        GROUP_PERIOD_US);
     /* Missing from a kernel without swap. */
     pseudofile_write(path, "memory.swap.max", "0", NULL);
     return pseudofile_write_number(path, "memory.max", amount.memory_bytes, error) &&

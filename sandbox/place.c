@@ -118,8 +118,7 @@ Amount place_limits(const Place *place, const char *shared) {
 
 bool place_make_group(const Place *place, Controller controller, const char *name, GError **error) {
     const char *ours = place->groups[controller];
-    g_autofree char *path =
-        g_strconcat(ours + strlen(place->mounts[controller]), "/", name, NULL);
+    g_autofree char *path = g_strconcat(ours + strlen(place->mounts[controller]), "/", name, NULL);
     struct cgroup *group = cgroup_new_cgroup(path);
     int result = group && cgroup_add_controller(group, CONTROLLER_NAMES[controller])
                      ? cgroup_create_cgroup(group, true)

@@ -36,7 +36,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Queue, queue_free)
 /* Fails, with both numbers, if `each` could never fit. One that doesn't fit yet just waits. */
 bool queue_admit(const Queue *queue, const char *name, Amount each, GError **error);
 
-/* Asks for `count` more containers for an admitted request. One that still waits keeps its place. */
+/* Asks for `count` more containers for an admitted request. One that still waits keeps its place.
+ */
 void queue_submit(Queue *queue, Request *request, int64_t count, int64_t now_ms);
 
 /* Gives up what the request still waits for. */

@@ -1,0 +1,24 @@
+/* Skerry's commands, and the exit statuses that are its own. */
+#pragma once
+
+#include "conf/key.h"
+
+enum {
+    STATUS_FAILED = 1,
+    STATUS_TIMEOUT = 124,
+    STATUS_REFUSED = 125, /* or Skerry itself failed */
+    STATUS_CANNOT_START = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNAL = 128, /* plus the signal's number */
+    STATUS_OUT_OF_MEMORY = 137,
+};
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    const char *usage;
+    /* `words` starts with the command's name. Returns the exit status, with or without an error. */
+    int (*main)(char **words, GError **error);
+} Command;
+
+extern const Command COMMAND_RUN, COMMAND_DOCTOR;

@@ -1,0 +1,95 @@
+/* skerry doctor: sets up as a run would, and says what that gave. */
+#include <stdio.h>
+
+#include "conf/error.h"
+#include "runner/commands/options.h"
+#include "runner/engine/host.h"
+#include "runner/report/text.h"
+#include "runner/store/home.h"
+
+static const Key DOCTOR_KEYS[] = {
+    {"json", 0, KEY_SWITCH, .help = "print one JSON object"},
+    {0},
+};
+
+static const struct {
+    const char *name;
+    Controller controller;
+    const char *watched; /* what holds it when no cgroup does */
+} LIMITS[] = {
+    {"memory", CONTROLLER_MEMORY, "sampled, so a short spike can pass"},
+    {"cores", CONTROLLER_CPU, "counted against the budget, but not limited"},
+    {"processes", CONTROLLER_PIDS, "sampled; a container over its cap is ended"},
+};
+
+static void doctor_print_text(const Host *host, const char *home, const GArray *gaps) {
+    for (size_t i = 0; i < G_N_ELEMENTS(LIMITS); i++) {
+        Enforcer enforcer = site_enforcer(&host->obtained.site, LIMITS[i].controller);
+        printf("%-10s %s: %s\n", LIMITS[i].name, ENFORCER_NAMES[enforcer],
+               enforcer > ENFORCER_WATCHDOG ? "held by the kernel" : LIMITS[i].watched);
+    }
+    printf("%-10s %s\n", "seccomp", host->seccomp ? "yes" : "no");
+    printf("%-10s %s\n", "landlock", host->landlock ? "yes" : "no");
+    Amount budget = budget_resolve((Amount){0}, host->capacity);
+    printf("%-10s %s and %s core%s\n", "budget", size_format(budget.memory_bytes).text,
+           cores_format(budget.millicores).text,
+           budget.millicores == MILLICORES_PER_CORE ? "" : "s");
+    printf("%-10s %s\n", "home", home);
+    if (host->swept)
+        printf("\nCleaned up after %d killed run%s.\n", host->swept, count_plural(host->swept));
+    for (size_t i = 0; i < gaps->len; i++) {
+        const Gap *gap = &g_array_index(gaps, Gap, i);
+        printf("\nMissing: %s\n    Why: %s\n To fix: %s\n", gap->missing, gap->cause, gap->remedy);
+    }
+    if (!gaps->len)
+        puts("\nThis host can enforce everything.");
+}
+
+static void doctor_print_json(const Host *host, const char *home, const GArray *gaps) {
+    json_t *enforced = json_pack("{sb sb}", "seccomp", host->seccomp, "landlock", host->landlock);
+    for (size_t i = 0; i < G_N_ELEMENTS(LIMITS); i++) {
+        Enforcer enforcer = site_enforcer(&host->obtained.site, LIMITS[i].controller);
+        json_object_set_new(enforced, LIMITS[i].name, json_string(ENFORCER_NAMES[enforcer]));
+    }
+    json_t *problems = json_array();
+    for (size_t i = 0; i < gaps->len; i++) {
+        const Gap *gap = &g_array_index(gaps, Gap, i);
+        json_array_append_new(problems, json_pack("{ss so ss}", "missing", gap->missing, "cause",
+                                                  text_json(gap->cause), "remedy", gap->remedy));
+    }
+    Amount budget = budget_resolve((Amount){0}, host->capacity);
+    json_auto_t *report = json_pack(
+        "{ss so so s{sI so} so si}", "version", SKERRY_VERSION, "enforced", enforced, "problems",
+        problems, "budget", "memory_bytes", (json_int_t)(budget.memory_bytes / MIB * MIB), "cores",
+        cores_json(budget.millicores), "home", text_json(home), "swept_runs", host->swept);
+    json_dumpf(report, stdout, JSON_STYLE);
+    putchar('\n');
+}
+
+static int doctor_main(char **words, GError **error) {
+    bool json = false;
+    const OptionGroup groups[] = {{"Options", DOCTOR_KEYS, &json}, {0}};
+    words = options_parse(&COMMAND_DOCTOR, groups, words, &(KeyScope){0}, error);
+    if (words && *words)
+        error_set(error, "doctor takes no arguments, but was given \"%s\"", *words);
+    uv_loop_t loop;
+    g_autofree char *home = words && !*error ? home_open(error) : NULL;
+    if (!home || !loop_open(&loop, error))
+        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+    Host *host = host_open(&(HostWish){home, ENFORCE_AUTO, .loop = &loop}, error);
+    if (host) {
+        g_autoptr(GArray) gaps = host_gaps(host);
+        (json ? doctor_print_json : doctor_print_text)(host, home, gaps);
+        host_close(host, error);
+    }
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+}
+
+const Command COMMAND_DOCTOR = {
+    "doctor",
+    "show what this host can enforce, and how to get the rest",
+    "skerry doctor [--json]",
+    doctor_main,
+};

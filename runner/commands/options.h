@@ -1,0 +1,16 @@
+/* Reads a command's options, and prints its help, from tables of keys. */
+#pragma once
+
+#include "runner/commands/command.h"
+
+/* A list of these ends with an empty one. */
+typedef struct {
+    const char *title;
+    const Key *keys;
+    void *target;
+} OptionGroup;
+
+/* Returns the words that follow the options. Returns NULL with an error, or without one if help was
+ * asked for and has been printed. */
+char **options_parse(const Command *command, const OptionGroup *groups, char **words,
+                     const KeyScope *scope, GError **error);

@@ -1,0 +1,35 @@
+/* The engine: takes jobs, gets their containers from the queue, judges each exit, and says all of
+ * it in events. It starts no process and reads no clock except through its hooks. */
+#pragma once
+
+#include "runner/engine/event.h"
+
+typedef struct Engine Engine;
+
+typedef struct {
+    void *context;
+    void (*emit)(void *context, const Event *event);
+    int64_t (*clock_ms)(void *context);
+    /* Whether a task could ever be launched in a container like this one. */
+    bool (*admit)(void *context, const Allocation *sample, GError **error);
+    /* On success, engine_exited must follow, and engine_started before it if it does start. */
+    bool (*launch)(void *context, Allocation *allocation, GError **error);
+} EngineHooks;
+
+/* It holds at most `most_containers` at once, whatever the budget allows. */
+Engine *engine_new(const Cluster *cluster, int64_t most_containers, const EngineHooks *hooks);
+void engine_free(Engine *engine);
+
+/* The job is borrowed until it finishes. If any task could never run, none does. */
+bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error);
+
+/* One scheduling pass, due after any other call. True if every job has finished. */
+bool engine_schedule(Engine *engine);
+
+void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced);
+
+/* Frees the allocation. */
+void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit);
+
+/* Nothing more is started. Stopping what runs is up to the caller. */
+void engine_cancel(Engine *engine);

@@ -1,0 +1,136 @@
+/* Events as JSON. */
+#include "runner/engine/event.h"
+
+#include <inttypes.h>
+
+#include "runner/report/text.h"
+
+const char *const VERDICT_NAMES[] = {"passed", "failed", "skipped", "flaky", "not_run", "retry"};
+
+static const char *const RESULT_NAMES[] = {"passed", "failed", "cancelled"};
+
+const char *allocation_name(const Allocation *allocation) {
+    const Task *task = allocation->task;
+    if (task->count == 1)
+        return task->name;
+    return arena_printf(allocation->arena, "%s.%" PRId64, task->name, allocation->index);
+}
+
+static void put(json_t *object, const char *key, json_t *value) {
+    json_object_set_new_nocheck(object, key, value);
+}
+
+static void put_number(json_t *object, const char *key, int64_t number) {
+    put(object, key, number == UNKNOWN ? json_null() : json_integer(number));
+}
+
+static void put_text(json_t *object, const char *key, const char *text) {
+    put(object, key, text_json(text));
+}
+
+static void submitted_put(json_t *object, const Event *event) {
+    put_text(object, "class", event->job->class_name);
+    put_text(object, "user", event->job->user);
+}
+
+static void refused_put(json_t *object, const Event *event) {
+    put_text(object, "reason", "too-large");
+    put_text(object, "message", event->refusal);
+}
+
+static void allocated_put(json_t *object, const Event *event) {
+    put_number(object, "memory_bytes", event->allocation->amount.memory_bytes);
+    put(object, "cores", cores_json(event->allocation->amount.millicores));
+    put(object, "ports", json_object());
+}
+
+static void started_put(json_t *object, const Event *event) {
+    put_number(object, "pid", event->pid);
+}
+
+static void exited_put(json_t *object, const Event *event) {
+    const Allocation *allocation = event->allocation;
+    const Enforced *enforced = &allocation->enforced;
+    const Exit *exit = event->exited.exit;
+    put_text(object, "reason", REASON_NAMES[exit->reason]);
+    put_number(object, "exit_code", exit->exit_code);
+    put_number(object, "signal", exit->signal);
+    put_text(object, "message",
+             arena_printf(allocation->arena, "%s %s", allocation_name(allocation),
+                          exit->message ?: "exited with code 0."));
+    put_number(object, "wall_ms", exit->wall_ms);
+    put_number(object, "cpu_ms", exit->cpu_ms);
+    put_number(object, "peak_memory_bytes", exit->peak_bytes);
+    put_text(object, "dir", allocation->dir);
+    put(object, "enforced",
+        json_pack("{ss ss sb sb}", "memory", ENFORCER_NAMES[enforced->memory], "cores",
+                  ENFORCER_NAMES[enforced->cores], "seccomp", enforced->seccomp, "landlock",
+                  enforced->landlock));
+    put_text(object, "verdict", VERDICT_NAMES[event->exited.verdict]);
+    put_number(object, "dropped_bytes", exit->dropped_bytes);
+    put_text(object, "log_error", exit->log_error);
+}
+
+static void released_put(json_t *object, const Event *event) {
+    (void)event;
+    put_text(object, "reason", "exited");
+}
+
+static void status_put(json_t *object, const Event *event) {
+    const QueueStatus *status = &event->status;
+    bool idle = !status->outstanding_containers && !status->allocated_containers;
+    put_text(object, "state", idle ? "idle" : "running");
+    put_number(object, "outstanding_requests", status->outstanding_requests);
+    put_number(object, "outstanding_containers", status->outstanding_containers);
+    put_number(object, "allocated_containers", status->allocated_containers);
+    put_number(object, "free_memory_bytes", status->free.memory_bytes);
+    put(object, "free_cores", cores_json(status->free.millicores));
+}
+
+static void finished_put(json_t *object, const Event *event) {
+    put_text(object, "result", RESULT_NAMES[event->finished.result]);
+    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
+        put_number(object, VERDICT_NAMES[verdict], event->finished.counts[verdict]);
+}
+
+static const struct {
+    const char *name;
+    void (*put)(json_t *object, const Event *event);
+} KINDS[] = {
+    [EVENT_SUBMITTED] = {"submitted", submitted_put}, [EVENT_REFUSED] = {"refused", refused_put},
+    [EVENT_ALLOCATED] = {"allocated", allocated_put}, [EVENT_STARTED] = {"started", started_put},
+    [EVENT_READY] = {"ready", started_put},           [EVENT_EXITED] = {"exited", exited_put},
+    [EVENT_RELEASED] = {"released", released_put},    [EVENT_STATUS] = {"status", status_put},
+    [EVENT_FINISHED] = {"finished", finished_put},
+};
+
+static json_t *time_json(int64_t time_us) {
+    struct tm date;
+    gmtime_r(&(time_t){time_us / G_USEC_PER_SEC}, &date);
+    char text[sizeof "2000-01-01T00:00:00.000Z"] = "";
+    size_t length = strftime(text, sizeof text, "%FT%T", &date);
+    g_snprintf(text + length, sizeof text - length, ".%03dZ",
+               (int)(time_us % G_USEC_PER_SEC / G_TIME_SPAN_MILLISECOND));
+    return json_string(text);
+}
+
+json_t *event_json(const Event *event, int64_t time_us) {
+    json_t *object = json_object();
+    put_number(object, "seq", event->seq);
+    put(object, "time", time_json(time_us));
+    put_number(object, "elapsed_ms", event->elapsed_ms);
+    put_text(object, "event", KINDS[event->kind].name);
+    if (event->job) {
+        put_number(object, "job", event->job_id);
+        put_text(object, "job_name", event->job->name);
+    }
+    if (event->allocation) {
+        put_text(object, "container", event->allocation->id);
+        put_text(object, "task", event->allocation->task->name);
+        put_number(object, "index", event->allocation->index);
+        put_number(object, "attempt", event->allocation->attempt);
+        put_text(object, "node", event->allocation->node);
+    }
+    KINDS[event->kind].put(object, event);
+    return object;
+}

@@ -1,0 +1,153 @@
+/* The host. */
+#include "runner/engine/host.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/stray.h"
+#include "runner/store/home.h"
+#include "sandbox/capacity.h"
+#include "sandbox/confine.h"
+#include "sandbox/filter.h"
+
+/* Leaves room in a container's TMPDIR for the name of a socket, whose whole path must fit in 108.
+ */
+enum { TMP_BASE_LONGEST = 48 };
+
+bool loop_open(uv_loop_t *loop, GError **error) {
+    int result = uv_loop_init(loop);
+    return result == 0 || error_set(error, "cannot make an event loop: %s", uv_strerror(result));
+}
+
+static const char *helper_path(Arena *arena, const char *name) {
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *path =
+        g_build_filename(program ?: "/", "../..", SKERRY_HELPER_DIR, name, NULL);
+    return arena_adopt(arena, g_canonicalize_filename(path, NULL));
+}
+
+static bool tmp_make(Host *host, const char *name, GError **error) {
+    const char *base = g_get_tmp_dir();
+    if (!g_path_is_absolute(base) || strlen(base) > TMP_BASE_LONGEST || access(base, W_OK) < 0)
+        base = "/tmp";
+    host->tmp = host->setup.tmp = arena_adopt(host->arena, g_build_filename(base, name, NULL));
+    return claim_add(host->claim, CLAIM_TMP, host->tmp, error) &&
+           (mkdir(host->tmp, 0700) == 0 ||
+            error_set_errno(error, "cannot make the temporary folder %s", host->tmp));
+}
+
+static bool group_record(void *claim, const char *path, bool moved, GError **error) {
+    return claim_add(claim, moved ? CLAIM_MOVED_GROUP : CLAIM_GROUP, path, error);
+}
+
+static bool sandbox_prepare(Host *host, GError **error) {
+    host->landlock = confine_has_landlock();
+    host->seccomp = confine_has_seccomp();
+    GBytes *filter = host->seccomp ? filter_compile(error) : NULL;
+    if (filter)
+        host->setup.filter =
+            arena_adopt(host->arena, g_bytes_unref_to_data(filter, &host->setup.filter_bytes));
+    return filter || !host->seccomp;
+}
+
+/* The first keeper comes before all that would need cleaning up, so that someone is left to. */
+static bool host_fill(Host *host, const HostWish *wish, GError **error) {
+    Arena *arena = host->arena;
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    host->setup.open_files = files.rlim_cur;
+    host->mark = arena_adopt(arena, stray_mark(host->claim->token));
+    host->keepers =
+        keepers_new(&(KeeperTerms){wish->loop, helper_path(arena, "skerry-keeper"), host->claim,
+                                   &host->setup, wish->attached, wish->hooks});
+    SiteWish site = {arena_printf(arena, SITE_PREFIX "%s", host->claim->token),
+                     keepers_add(host->keepers, error), helper_path(arena, "skerry-scope"),
+                     group_record, host->claim};
+    if (site.companion < 0 || !tmp_make(host, site.name, error))
+        return false;
+    host->obtained = wish->enforce == ENFORCE_WATCHDOG ? (Obtained){{ENFORCER_WATCHDOG}}
+                                                       : site_obtain(&site, arena);
+    host->setup.site = host->obtained.site;
+    host->capacity = capacity_measure();
+    return sandbox_prepare(host, error);
+}
+
+Host *host_open(const HostWish *wish, GError **error) {
+    g_autofree char *live = g_build_filename(wish->home, HOME_LIVE, NULL);
+    int swept = claims_sweep(live);
+    Claim *claim = claim_new(live, error);
+    if (!claim)
+        return NULL;
+    Host *host = g_new(Host, 1);
+    *host = (Host){arena_new(), swept, claim};
+    if (host_fill(host, wish, error))
+        return host;
+    host_close(host, NULL);
+    return NULL;
+}
+
+bool host_close(Host *host, GError **error) {
+    keepers_free(host->keepers);
+    bool clean = claim_settle(host->claim, error);
+    claim_free(host->claim);
+    arena_free(host->arena);
+    g_free(host);
+    return clean;
+}
+
+bool host_check(const Host *host, Enforce enforce, GError **error) {
+    const Obtained *obtained = &host->obtained;
+    if (enforce != ENFORCE_CGROUP || obtained->site.enforcer != ENFORCER_WATCHDOG)
+        return true;
+    return error_set(error, "--enforce cgroup needs a cgroup, but %s. To get one, %s.",
+                     obtained->obstacle, obtained->remedy);
+}
+
+static const char *limits_missing(const Site *site) {
+    if (site->enforcer == ENFORCER_WATCHDOG)
+        return "with no cgroup, a watchdog holds memory and processes, and cores are not limited";
+    if (site->groups[CONTROLLER_CPU])
+        return "a watchdog holds the number of processes";
+    return site->groups[CONTROLLER_PIDS]
+               ? "cores are not limited"
+               : "a watchdog holds the number of processes, and cores are not limited";
+}
+
+GArray *host_gaps(const Host *host) {
+    const Obtained *obtained = &host->obtained;
+    const Gap gaps[] = {
+        {limits_missing(&obtained->site), obtained->obstacle, obtained->remedy},
+        {"the sandbox forbids no system call",
+         host->seccomp ? NULL : "this kernel takes no seccomp filter",
+         "use a kernel built with CONFIG_SECCOMP_FILTER", true},
+        {"the sandbox can't keep an evaluator from changing cgroups",
+         host->landlock ? NULL : "Landlock is missing, turned off or too old",
+         "use Linux 5.19 or later, with landlock in its lsm= boot parameter", true},
+    };
+    GArray *found = g_array_new(false, false, sizeof(Gap));
+    for (size_t i = 0; i < G_N_ELEMENTS(gaps); i++)
+        if (gaps[i].cause)
+            g_array_append_val(found, gaps[i]);
+    return found;
+}
+
+GPtrArray *host_notices(const Host *host, SandboxKind sandbox, Amount budget) {
+    GPtrArray *notices = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GArray) gaps = host_gaps(host);
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (size_t i = 0; i < gaps->len; i++) {
+        const Gap *gap = &g_array_index(gaps, Gap, i);
+        if (!gap->of_sandbox || sandbox != SANDBOX_NONE)
+            g_string_append_printf(line, "%s%s", line->len ? "; " : "", gap->missing);
+    }
+    if (line->len)
+        g_ptr_array_add(notices, g_strconcat(line->str, ". `skerry doctor` says why.", NULL));
+    if (budget.memory_bytes > host->capacity.memory_bytes)
+        g_ptr_array_add(notices,
+                        g_strdup_printf("the budget of %s is more than the %s that is usable here.",
+                                        size_format(budget.memory_bytes).text,
+                                        size_format(host->capacity.memory_bytes).text));
+    return notices;
+}

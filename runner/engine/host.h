@@ -1,0 +1,54 @@
+/* What a run takes from the machine, and gives back: its claim, temporary folder, cgroups and
+ * keepers. It also knows what the machine would not give. */
+#pragma once
+
+#include "runner/engine/keepers.h"
+#include "sandbox/obtain.h"
+
+typedef enum { ENFORCE_AUTO, ENFORCE_CGROUP, ENFORCE_WATCHDOG } Enforce;
+
+typedef struct {
+    const char *home;
+    Enforce enforce;
+    bool attached; /* as in KeeperTerms */
+    uv_loop_t *loop;
+    KeeperHooks hooks;
+} HostWish;
+
+typedef struct {
+    Arena *arena;
+    int swept; /* killed runs that were cleaned up first */
+    Claim *claim;
+    const char *tmp;
+    const char *mark;
+    Keepers *keepers;
+    Obtained obtained;
+    Amount capacity;
+    bool seccomp;
+    bool landlock;
+    Setup setup;
+} Host;
+
+/* Something that can't be enforced. */
+typedef struct {
+    const char *missing;
+    const char *cause;
+    const char *remedy;
+    bool of_sandbox;
+} Gap;
+
+bool loop_open(uv_loop_t *loop, GError **error);
+
+Host *host_open(const HostWish *wish, GError **error);
+
+/* Frees it. Fails if something could not be removed. The loop must run once more. */
+bool host_close(Host *host, GError **error);
+
+/* Fails, with the remedy, if cgroups were demanded and there are none. */
+bool host_check(const Host *host, Enforce enforce, GError **error);
+
+/* An array of Gap. */
+GArray *host_gaps(const Host *host);
+
+/* What a run with this sandbox and budget should be warned of, as lines of text. */
+GPtrArray *host_notices(const Host *host, SandboxKind sandbox, Amount budget);

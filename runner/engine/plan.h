@@ -1,0 +1,23 @@
+/* Turns an allocation into what a keeper is told to launch: folders, variables and command. */
+#pragma once
+
+#include "runner/engine/event.h"
+
+/* What is the same for every container of a run. */
+typedef struct {
+    const char *run;
+    const char *tmp;
+    const char *mark;
+    double heap_slack;
+    int64_t log_max_bytes;
+    int echo[STREAMS];
+} Plan;
+
+/* The container's folder. */
+const char *plan_dir(const Plan *plan, const Allocation *allocation);
+
+/* The launch's text belongs to the allocation, which must have its folder. */
+bool plan_launch(const Plan *plan, const Allocation *allocation, Launch *launch, GError **error);
+
+/* Fails if the task asks its runtime for more than its grant. */
+bool plan_check(const Plan *plan, const Allocation *sample, GError **error);

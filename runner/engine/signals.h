@@ -1,0 +1,26 @@
+/* The signals that interrupt or pause a foreground run. They arrive on a descriptor, so that a
+ * write to a stalled reader can watch for them as well as the loop can. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <uv.h>
+
+typedef struct {
+    void *context;
+    void (*interrupt)(void *context, int signal); /* the one to pass on to evaluators */
+    void (*pause)(void *context, bool paused);
+} SignalHooks;
+
+typedef struct {
+    int fd; /* -1 until opened */
+    SignalHooks hooks;
+    int first; /* the signal that interrupted the run, or 0 */
+    int64_t first_us;
+    uv_poll_t poll;
+} Signals;
+
+bool signals_open(Signals *signals, uv_loop_t *loop, GError **error);
+
+/* They stay blocked: what is left to do is brief, and must not be cut short. */
+void signals_close(Signals *signals);

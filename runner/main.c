@@ -1,0 +1,64 @@
+/* skerry: finds the command, runs it, and prints its error if it has one. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/commands/command.h"
+#include "runner/report/text.h"
+
+static const Command *const COMMANDS[] = {&COMMAND_RUN, &COMMAND_DOCTOR};
+
+static int help_print(void) {
+    puts("Skerry runs programs from a queue, within a budget of memory and cores.\n\n"
+         "usage: skerry COMMAND [OPTIONS]\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
+        printf("  %-8s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+    puts("\n`skerry COMMAND --help` lists its options, and `skerry --version` gives the version.");
+    return EXIT_SUCCESS;
+}
+
+static int command_dispatch(char **words, GError **error) {
+    const char *names[G_N_ELEMENTS(COMMANDS) + 1] = {0};
+    if (!*words) {
+        error_set(error, "no command was given. Try `skerry --help`.");
+        return STATUS_REFUSED;
+    }
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *words))
+        return words[1] ? command_dispatch((char *[]){words[1], "--help", NULL}, error)
+                        : help_print();
+    if (g_str_equal(*words, "--version"))
+        return puts("skerry " SKERRY_VERSION) < 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {
+        names[i] = COMMANDS[i]->name;
+        if (g_str_equal(*words, names[i]))
+            return COMMANDS[i]->main(words, error);
+    }
+    const char *nearest = word_nearest(*words, names);
+    if (nearest)
+        error_set(error, "unknown command \"%s\" (did you mean \"%s\"?)", *words, nearest);
+    else
+        error_set(error, "unknown command \"%s\". Try `skerry --help`.", *words);
+    return STATUS_REFUSED;
+}
+
+/* Otherwise the first file that we open would take the place of a closed one. */
+static void standard_streams_fill(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            exit(STATUS_REFUSED);
+}
+
+int main(int argc, char **argv) {
+    standard_streams_fill();
+    g_autoptr(GError) error = NULL;
+    int status = command_dispatch(argv + MIN(argc, 1), &error);
+    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
+        error_set_errno(&error, "cannot write to standard output");
+    if (!error)
+        return status;
+    g_autofree char *line = text_printable(error->message);
+    dprintf(STDERR_FILENO, "skerry: %s\n", line);
+    return status ?: STATUS_REFUSED;
+}

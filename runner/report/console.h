@@ -1,0 +1,30 @@
+/* Shows a run to the person who started it: progress, output, and a summary. Skerry's own words go
+ * to stderr, and each stream of an evaluator's goes to the same one of ours. */
+#pragma once
+
+#include "runner/engine/event.h"
+#include "runner/engine/signals.h"
+
+typedef enum { OUTPUT_FAILED, OUTPUT_ALL, OUTPUT_NONE, OUTPUT_UNSET } Output;
+
+typedef struct {
+    Output output;
+    bool single; /* say nothing unless something is wrong */
+    bool quiet;
+    int stdout_fd;
+    const char *run;
+} ConsoleStyle;
+
+typedef struct Console Console;
+
+Console *console_new(const ConsoleStyle *style, const Signals *signals);
+void console_free(Console *console);
+
+void console_show(Console *console, const Event *event);
+
+/* One line. */
+void console_say(Console *console, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* As outlet_flush and outlet_check. */
+bool console_flush(Console *console);
+bool console_check(const Console *console, GError **error);

@@ -1,0 +1,154 @@
+/* Run folders. */
+#include "runner/store/run_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "launch/folder.h"
+#include "runner/store/home.h"
+
+#define MARKER "skerry-run"
+#define MARKER_TEXT "format 1\n"
+
+enum { RUNS_KEPT = 20 };
+
+static int number_compare_falling(const void *one, const void *other) {
+    return (*(const int64_t *)one < *(const int64_t *)other) -
+           (*(const int64_t *)one > *(const int64_t *)other);
+}
+
+/* The numbers of the runs, newest first. */
+static GArray *runs_list(const char *runs) {
+    GArray *numbers = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GDir) entries = g_dir_open(runs, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        int64_t number = 0;
+        if (g_ascii_string_to_signed(name, 10, 1, INT64_MAX - 1, &number, NULL))
+            g_array_append_val(numbers, number);
+    }
+    g_array_sort(numbers, number_compare_falling);
+    return numbers;
+}
+
+static int marker_open(const char *folder, int flags) {
+    g_autofree char *path = g_build_filename(folder, MARKER, NULL);
+    return open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0666);
+}
+
+/* Of a link, only the link goes. A folder without a marker goes only if it is empty. */
+static void run_drop(const char *entry) {
+    int marker = marker_open(entry, 0);
+    if (marker < 0 || flock(marker, LOCK_EX | LOCK_NB) == 0)
+        if (remove(entry) < 0 && marker >= 0)
+            folder_remove(entry);
+    close(marker);
+}
+
+static void runs_prune(const char *runs) {
+    g_autoptr(GArray) numbers = runs_list(runs);
+    for (size_t i = RUNS_KEPT; i < numbers->len; i++) {
+        g_autofree char *entry =
+            g_strdup_printf("%s/%" PRId64, runs, g_array_index(numbers, int64_t, i));
+        run_drop(entry);
+    }
+}
+
+/* Takes the next number, for a link to `target` or for a new folder. */
+static char *entry_make(const char *home, const char *target, GError **error) {
+    g_autofree char *runs = g_build_filename(home, HOME_RUNS, NULL);
+    g_autoptr(GArray) numbers = runs_list(runs);
+    for (int64_t last = numbers->len ? g_array_index(numbers, int64_t, 0) : 0;; last++) {
+        g_autofree char *entry = g_strdup_printf("%s/%" PRId64, runs, last + 1);
+        if ((target ? symlink(target, entry) : mkdir(entry, 0777)) == 0)
+            return g_steal_pointer(&entry);
+        if (errno != EEXIST) {
+            error_set_errno(error, "cannot make %s", entry);
+            return NULL;
+        }
+    }
+}
+
+static bool folder_check_unused(const char *path, GError **error) {
+    const char *const names[] = {RUN_EVENTS, RUN_CONTAINERS, RUN_JOBS};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *part = g_build_filename(path, names[i], NULL);
+        if (lstat(part, &(struct stat){0}) == 0)
+            return error_set(
+                error, "%s is not a run's, and would be replaced. Choose another --out.", part);
+    }
+    return true;
+}
+
+static bool marker_take(RunFolder *folder, GError **error) {
+    folder->marker = marker_open(folder->path, 0);
+    bool fresh = folder->marker < 0 && errno == ENOENT;
+    if (fresh && !folder_check_unused(folder->path, error))
+        return false;
+    if (fresh)
+        folder->marker = marker_open(folder->path, O_CREAT);
+    if (folder->marker < 0)
+        return error_set_errno(error, "cannot write to the run's folder, %s", folder->path);
+    if (flock(folder->marker, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(error, "another run is using %s. Choose another --out.",
+                               folder->path)
+                   : error_set_errno(error, "cannot lock %s", folder->path);
+    folder->fresh = fresh;
+    errno = ENOSPC;
+    return pwrite(folder->marker, MARKER_TEXT, strlen(MARKER_TEXT), 0) == strlen(MARKER_TEXT) ||
+           error_set_errno(error, "cannot write to the run's folder, %s", folder->path);
+}
+
+static bool folder_take(RunFolder *folder, const char *home, const char *out, GError **error) {
+    if (!out)
+        return (folder->entry = entry_make(home, NULL, error)) &&
+               (folder->path = g_strdup(folder->entry)) && marker_take(folder, error);
+    if (g_mkdir_with_parents(out, 0777) < 0 || !(folder->path = realpath(out, NULL)))
+        return error_set_errno(error, "cannot make the run's folder, %s", out);
+    return marker_take(folder, error) && (folder->entry = entry_make(home, folder->path, error));
+}
+
+RunFolder *run_folder_reserve(const char *home, const char *out, GError **error) {
+    RunFolder *folder = g_new(RunFolder, 1);
+    *folder = (RunFolder){.marker = -1};
+    if (folder_take(folder, home, out, error))
+        return folder;
+    run_folder_free(folder);
+    return NULL;
+}
+
+static bool part_renew(const RunFolder *folder, const char *name, GError **error) {
+    g_autofree char *path = g_build_filename(folder->path, name, NULL);
+    if (!folder->fresh)
+        folder_remove(path);
+    return mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s afresh", path);
+}
+
+bool run_folder_begin(RunFolder *folder, int64_t job_id, GError **error) {
+    folder->begun = true;
+    g_autofree char *runs = g_path_get_dirname(folder->entry);
+    runs_prune(runs);
+    g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, job_id);
+    return part_renew(folder, RUN_CONTAINERS, error) && part_renew(folder, RUN_JOBS, error) &&
+           part_renew(folder, job, error);
+}
+
+void run_folder_free(RunFolder *folder) {
+    const char *const names[] = {RUN_EVENTS, MARKER};
+    for (size_t i = 0; !folder->begun && folder->fresh && i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = g_build_filename(folder->path, names[i], NULL);
+        unlink(path);
+    }
+    if (!folder->begun && folder->entry)
+        (void)remove(folder->entry);
+    close(folder->marker);
+    g_free(folder->entry);
+    g_free(folder->path);
+    g_free(folder);
+}
