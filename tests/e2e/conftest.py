@@ -1,0 +1,31 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+from harness import Skerry  # noqa: E402
+
+
+@pytest.fixture
+def skerry(tmp_path):
+    """Every test ends by checking that nothing was left behind."""
+    tmp = Path(tempfile.mkdtemp(prefix="sk", dir="/tmp"))
+    subject = Skerry(tmp_path.resolve(), tmp)
+    yield subject
+    try:
+        subject.close()
+    finally:
+        shutil.rmtree(tmp)
+
+
+@pytest.fixture(params=os.environ.get("SKERRY_TEST_ENFORCE", "auto watchdog").split())
+def held(skerry, request):
+    """A skerry whose limits are held by the host's best means, and then by the watchdog."""
+    skerry.options = ["--enforce", request.param]
+    skerry.enforcer = "watchdog"
+    if request.param == "auto":
+        skerry.enforcer = os.environ.get("SKERRY_TEST_HOST") or skerry.doctor()["enforced"]["memory"]
+    return skerry

@@ -1,0 +1,205 @@
+"""Runs the built skerry as a user would, and reads back what it recorded."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SKERRY_TEST_BUILD", ROOT / "build"))
+SKERRY = str(BUILD / "bin/skerry")
+LOAD = str(BUILD / "tests/load")
+JAR = str(BUILD / "samples/samples.jar")
+MIB = 1 << 20
+PATIENCE_S = 120
+
+
+def skip(reason):
+    """A full run skips nothing."""
+    (pytest.fail if os.environ.get("SKERRY_TEST_FULL") else pytest.skip)(reason)
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            skip(f"{program} is not installed")
+
+
+def wait_for(condition, patience_s=PATIENCE_S):
+    deadline = time.monotonic() + patience_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return value
+
+
+def proc_read(pid, name):
+    try:
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
+def proc_status(pid):
+    lines = proc_read(pid, "status").decode().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def state(pid):
+    return proc_status(pid).get("State", "X")[0]
+
+
+def alive(pid):
+    return state(pid) not in "XZ"
+
+
+def parent(pid):
+    return int(proc_status(pid)["PPid"])
+
+
+def cgroups_of(pid):
+    """The folders of the run's cgroups that hold this process."""
+    mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()
+              if line.split()[2] in ("cgroup", "cgroup2")]
+    paths = [line.split(":", 2)[2] for line in proc_read(pid, "cgroup").decode().splitlines()]
+    found = {Path(mount + path).parent for mount in mounts for path in paths if "/skerry-" in path}
+    return [folder for folder in found if folder.exists()]
+
+
+def check_record(events):
+    """What holds for every run: the order of events, and the budget."""
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert (events[0]["event"], events[-1]["event"]) == ("submitted", "finished")
+    times = [event["elapsed_ms"] for event in events]
+    assert times == sorted(times)
+    lives, held, budgets = {}, {}, set()
+    for event in events:
+        if "container" in event:
+            lives.setdefault(event["container"], []).append(event["event"])
+        if event["event"] == "allocated":
+            held[event["container"]] = event["memory_bytes"]
+        elif event["event"] == "released":
+            del held[event["container"]]
+        elif event["event"] == "status":
+            assert event["free_memory_bytes"] >= 0 and event["free_cores"] >= 0
+            assert event["allocated_containers"] == len(held)
+            budgets.add(event["free_memory_bytes"] + sum(held.values()))
+    assert len(budgets) <= 1
+    for life in lives.values():
+        assert life in (["allocated", "started", "ready", "exited", "released"],
+                        ["allocated", "exited", "released"])
+
+
+class Run:
+    def __init__(self, process, folder):
+        self.process, self.folder = process, folder
+
+    def events(self, kind=None):
+        path = self.folder / "events.jsonl"
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        return [event for event in map(json.loads, lines) if kind in (None, event["event"])]
+
+    def started(self, count=1):
+        wait_for(lambda: len(self.events("started")) >= count or self.process.poll() is not None)
+        assert self.process.poll() is None, self.process.communicate()
+        return [event["pid"] for event in self.events("started")]
+
+    def signal(self, number):
+        """As a terminal sends it: to the whole process group."""
+        os.killpg(self.process.pid, number)
+
+    def finish(self, input=None, recorded=True):
+        self.out, err = self.process.communicate(input, timeout=PATIENCE_S)
+        self.status = self.process.returncode
+        self.err = (err or b"").decode(errors="replace")
+        lines = self.err.splitlines()
+        self.said = [line for line in lines if not line.endswith("`skerry doctor` says why.")]
+        if recorded and self.events():
+            check_record(self.events())
+        return self
+
+    @property
+    def exit(self):
+        [event] = self.events("exited")
+        return event
+
+    @property
+    def counts(self):
+        last = self.events()[-1]
+        names = ("passed", "failed", "skipped", "flaky", "not_run")
+        return {name: last[name] for name in names if last[name]}
+
+    def log(self, stream="stdout", event=None):
+        return (Path((event or self.exit)["dir"]) / stream).read_bytes()
+
+
+def enter_own_cgroup():
+    """In the emulated machine, each skerry is alone in a delegated cgroup, as in a service."""
+    if parent_group := os.environ.get("SKERRY_TEST_DELEGATED"):
+        group = Path(parent_group) / f"test{os.getpid()}"
+        group.mkdir()
+        (group / "cgroup.procs").write_text("0")
+
+
+class Skerry:
+    def __init__(self, folder, tmp):
+        self.folder, self.home, self.tmp = folder, folder / "home", tmp
+        self.env = {name: value for name, value in os.environ.items()
+                    if not name.startswith("SKERRY_") and "JAVA_OPTIONS" not in name}
+        self.env.pop("JAVA_TOOL_OPTIONS", None)
+        self.env.update(SKERRY_HOME=str(self.home), TMPDIR=str(tmp), TEST_MARK=str(tmp))
+        self.options, self.runs = [], []
+
+    def spawn(self, *words, folder=None, prepare=None, **settings):
+        def before():
+            enter_own_cgroup()
+            if prepare:
+                prepare()
+        usual = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                     env=self.env, cwd=self.folder, start_new_session=True, preexec_fn=before)
+        words = [word if isinstance(word, bytes) else str(word) for word in words]
+        process = subprocess.Popen(words, **{**usual, **settings})
+        self.runs.append(Run(process, folder or self.folder / "nowhere"))
+        return self.runs[-1]
+
+    def call(self, *words, **settings):
+        return self.spawn(SKERRY, *words, **settings).finish()
+
+    def start(self, *words, under=(), **settings):
+        out = self.folder / f"run{len(self.runs)}"
+        return self.spawn(*under, SKERRY, "run", "--out", out, *self.options, *words, folder=out,
+                          **settings)
+
+    def run(self, *words, input=None, **settings):
+        if input is not None:
+            settings["stdin"] = subprocess.PIPE
+        return self.start(*words, **settings).finish(input)
+
+    def doctor(self):
+        return json.loads(self.call("doctor", "--json").out)
+
+    def await_files(self, *names):
+        wait_for(lambda: all((self.folder / name).exists() for name in names))
+
+    def processes(self):
+        """Those that this test started, directly or not."""
+        mark = f"TEST_MARK={self.tmp}\0".encode()
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return [pid for pid in pids if mark in proc_read(pid, "environ")]
+
+    def leftovers(self):
+        return self.processes() + list(self.tmp.iterdir()) + list(self.home.glob("live/*"))
+
+    def close(self):
+        left = self.leftovers()
+        for pid in self.processes():
+            os.kill(pid, signal.SIGKILL)
+        for run in self.runs:
+            run.process.wait()
+        if left:
+            self.doctor()
+        assert not left
