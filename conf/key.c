@@ -88,21 +88,22 @@ void keys_set_initial(const Key *keys, void *target) {
 
 enum { WORD_LONGEST = 40 };
 
-/* Levenshtein's distance, by one row of the table at a time. */
+/* The number of slips: a letter added, dropped or changed, or two neighbours swapped. */
 static size_t word_distance(const char *typed, const char *known) {
-    size_t length = strlen(typed);
-    size_t row[WORD_LONGEST + 1];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *known; known++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + (g_ascii_tolower(typed[i - 1]) != *known);
-            diagonal = row[i];
-            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+    size_t table[WORD_LONGEST + 1][WORD_LONGEST + 1] = {0};
+    size_t rows = strlen(typed);
+    size_t columns = MIN(strlen(known), WORD_LONGEST);
+    for (size_t i = 0; i <= rows; i++)
+        for (size_t j = 0; j <= columns; j++) {
+            size_t slips = i + j;
+            if (i && j)
+                slips = MIN(table[i - 1][j - 1] + (g_ascii_tolower(typed[i - 1]) != known[j - 1]),
+                            MIN(table[i - 1][j], table[i][j - 1]) + 1);
+            if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] && typed[i - 2] == known[j - 1])
+                slips = MIN(slips, table[i - 2][j - 2] + 1);
+            table[i][j] = slips;
         }
-    }
-    return row[length];
+    return table[rows][columns];
 }
 
 const char *word_nearest(const char *typed, Strings known) {

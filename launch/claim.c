@@ -84,7 +84,8 @@ static bool record_undo(const Claim *claim, ClaimKind kind, const char *path) {
         strays_end(claim->token, path);
         return folder_remove(path);
     case CLAIM_MOVED_GROUP:
-        return site_vacate(path) && site_remove_group(path);
+        /* systemd takes a scope away as soon as it is empty, even in the middle of this. */
+        return site_vacate(path) ? site_remove_group(path) : access(path, F_OK) < 0;
     default:
         return site_remove_group(path);
     }

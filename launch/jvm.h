@@ -3,8 +3,8 @@
 
 #include "launch/message.h"
 
-/* Ends each dump of stacks. */
-#define JVM_STACKS_END "JNI global ref"
+/* The heading that follows a dump's stacks and its account of deadlocks. */
+#define JVM_STACKS_END "\nHeap\n"
 
 /* As runtime_size, once the launch holds the heap that its grant would give it. */
 bool jvm_size(Launch *launch, Arena *arena, GError **error);

@@ -16,11 +16,11 @@ typedef struct {
 } Wire;
 
 static int64_t wire_number(Wire *wire, int64_t number) {
-    if (wire->out) {
-        g_byte_array_append(wire->out, (const guint8 *)&number, sizeof number);
-    } else {
+    if (wire->in) {
         memcpy(&number, wire->in, sizeof number);
         wire->in += sizeof number;
+    } else {
+        g_byte_array_append(wire->out, (const guint8 *)&number, sizeof number);
     }
     return number;
 }

@@ -25,9 +25,11 @@ static int command_dispatch(char **words, GError **error) {
         error_set(error, "no command was given. Try `skerry --help`.");
         return STATUS_REFUSED;
     }
+    char *asking[] = {words[1], "--help", NULL};
     if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *words))
-        return words[1] ? command_dispatch((char *[]){words[1], "--help", NULL}, error)
-                        : help_print();
+        words = asking;
+    if (!*words)
+        return help_print();
     if (g_str_equal(*words, "--version"))
         return puts("skerry " SKERRY_VERSION) < 0;
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {

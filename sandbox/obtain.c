@@ -66,7 +66,7 @@ static bool v1_make_one(Attempt *attempt, Controller controller, GError **error)
     const SiteWish *wish = attempt->wish;
     const char *ours = attempt->place.groups[controller];
     if (!ours)
-        return false;
+        return error_set(error, "no hierarchy has %s", CONTROLLER_NAMES[controller]);
     const char *path = arena_printf(attempt->arena, "%s/%s", ours, wish->name);
     if (!group_writable(attempt, ours, error) || !wish->record(wish->context, path, false, error) ||
         !place_make_group(&attempt->place, controller, wish->name, error))

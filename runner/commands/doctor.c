@@ -60,7 +60,7 @@ static void doctor_print_json(const Host *host, const char *home, const GArray *
     Amount budget = budget_resolve((Amount){0}, host->capacity);
     json_auto_t *report = json_pack(
         "{ss so so s{sI so} so si}", "version", SKERRY_VERSION, "enforced", enforced, "problems",
-        problems, "budget", "memory_bytes", (json_int_t)(budget.memory_bytes / MIB * MIB), "cores",
+        problems, "budget", "memory_bytes", (json_int_t)budget.memory_bytes / MIB * MIB, "cores",
         cores_json(budget.millicores), "home", text_json(home), "swept_runs", host->swept);
     json_dumpf(report, stdout, JSON_STYLE);
     putchar('\n');

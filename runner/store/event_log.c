@@ -32,8 +32,10 @@ static bool destination_open(EventLog *log, int place, const char *path, const S
             shared = fd;
     int fd = shared >= 0 ? fcntl(shared, F_DUPFD_CLOEXEC, 0)
                          : open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return error_set_errno(error, "cannot write events to %s", path);
+    if (fd < 0) {
+        error_set_errno(error, "cannot write events to %s", path);
+        return false;
+    }
     log->outlets[place] = outlet_new(fd, dash ? "standard output" : path, signals);
     log->replaces[place] = shared < 0 && log->outlets[place]->file.st_size > 0;
     return true;

@@ -27,5 +27,6 @@ def held(skerry, request):
     skerry.options = ["--enforce", request.param]
     skerry.enforcer = "watchdog"
     if request.param == "auto":
-        skerry.enforcer = os.environ.get("SKERRY_TEST_HOST") or skerry.doctor()["enforced"]["memory"]
+        skerry.enforcer = (os.environ.get("SKERRY_TEST_HOST") or
+                           skerry.doctor()["enforced"]["memory"])
     return skerry

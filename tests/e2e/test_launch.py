@@ -28,7 +28,7 @@ def test_the_reason_comes_from_evidence(skerry, script, status, reason, code, nu
 
 
 def test_arguments_arrive_byte_for_byte(skerry):
-    run = skerry.run("--", "printf", "[%s]", "a b", "", "$HOME", "*", b"\xff", "${SKERRY_JOB}", "-m")
+    run = skerry.run("printf", "[%s]", "a b", "", "$HOME", "*", b"\xff", "${SKERRY_JOB}", "-m")
     assert run.out == b"[a b][][$HOME][*][\xff][${SKERRY_JOB}][-m]"
 
 
@@ -88,7 +88,8 @@ def test_a_failed_launch_names_the_cause(skerry, words, status, named):
         (skerry.folder / name).write_bytes(text.encode())
         (skerry.folder / name).chmod(mode)
     run = skerry.run(*words)
-    assert (run.status, run.exit["reason"], run.exit["exit_code"]) == (status, "launch-failed", None)
+    assert (run.status, run.exit["reason"]) == (status, "launch-failed")
+    assert run.exit["exit_code"] is None
     assert named in run.exit["message"] and named in run.said[0]
     assert skerry.run("-n", 3, "-j", 1, *words).counts == {"failed": 3}
 

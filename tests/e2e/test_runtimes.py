@@ -96,7 +96,8 @@ def test_dotnet_is_sized(skerry):
         <ItemGroup><Compile Include="{SIZING}"/></ItemGroup></Project>""")
     skerry.env.update(DOTNET_CLI_TELEMETRY_OPTOUT="1", DOTNET_CLI_HOME=str(skerry.folder),
                       DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE="1")
-    built = skerry.run("dotnet", "build", "--source", skerry.folder, "-p:NuGetAudit=false", "-o", "o")
+    built = skerry.run("dotnet", "build", "--source", skerry.folder, "-o", "o",
+                       "-p:NuGetAudit=false")
     assert built.status == 0, built.out.decode()
     words = ["-m", "160M", "-j3", "dotnet", "o/a.dll"]
     assert skerry.run(*words, 40).out == b"held 40M on 3\n"

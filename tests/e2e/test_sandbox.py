@@ -1,7 +1,7 @@
 """What the default sandbox forbids, and the tools that it must not disturb."""
-import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, need, skip
@@ -54,6 +54,7 @@ def test_without_the_filter_the_kernel_answers(skerry):
     assert probe(skerry, "none")["TIOCSTI"] == "EBADF"
 
 
+@pytest.mark.build
 def test_the_probe_covers_the_filter():
     source = (ROOT / "sandbox/filter.c").read_text()
     denied = re.findall(r'"(\w+)"', re.search(r"DENIED\[\] = {(.*?)}", source, re.S)[1])
@@ -126,12 +127,13 @@ new Worker(`require("worker_threads").parentPort.postMessage(${six} * 7)`, {eval
 
 def test_maven_compiles_offline(skerry):
     need("mvn")
-    plugins = "/usr/share/maven-repo/org/apache/maven/plugins/maven-compiler-plugin"
-    if not os.path.isdir(plugins):
-        skip("libmaven-compiler-plugin-java is not installed")
-    subprocess.run(["cp", "-rL", "--symbolic-link", "/usr/share/maven-repo", skerry.folder / "repo"])
+    repo = Path("/usr/share/maven-repo")
+    jar = next(repo.glob("org/apache/maven/plugins/maven-compiler-plugin/*/*.jar"), None)
+    if not jar or not (repo / "org/junit/junit-bom").exists():
+        skip("libmaven-compiler-plugin-java and junit5 are not installed")
+    subprocess.run(["cp", "-rL", "--symbolic-link", repo, skerry.folder / "repo"])
     (skerry.folder / "pom.xml").write_text(POM.format(sources=ROOT / "samples/java"))
-    goal = f"org.apache.maven.plugins:maven-compiler-plugin:{max(os.listdir(plugins))}:compile"
+    goal = f"org.apache.maven.plugins:maven-compiler-plugin:{jar.parent.name}:compile"
     run = skerry.run("-m", "512M", "--runtime", "jvm", "mvn", "--offline", "--batch-mode",
                      "-Dmaven.repo.local=repo", goal)
     assert run.status == 0, run.out.decode()

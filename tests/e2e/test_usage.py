@@ -14,7 +14,7 @@ from harness import BUILD, SKERRY, need, skip
     (["--gang"], "unknown option --gang"),
     (["--quiet=yes"], "takes no value"),
     (["-m", "512"], "unit"),
-    (["-m", "1\nG"], "-m"),
+    (["-m", "1\nx"], "-m"),
     (["-n", "0"], "at least 1"),
     (["-n", "1000001"], "limit is 1000000"),
     (["-c", "0"], "at least"),
