@@ -1,0 +1,80 @@
+"""bench.py BUILD: times Skerry beside its peers in one run, and checks that its memory is flat."""
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+ROUNDS = 9
+TASKS = 2000
+RATIO_MOST = 2.5
+GROWTH_MOST_KIB = 256
+
+
+def seconds(command: list[str], given: bytes = b"") -> float:
+    began = time.perf_counter()
+    subprocess.run(command, input=given, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                   check=True)
+    return time.perf_counter() - began
+
+
+def medians(*rivals: Callable[[], float]) -> list[float]:
+    """They take turns, so that a slow moment falls on all alike. The first round is a warm-up."""
+    rounds = [[rival() for rival in rivals] for _ in range(ROUNDS + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:])]
+
+
+def peak_kib(command: list[str]) -> int:
+    """Sampled, since a child's own figure from wait starts at the size of this interpreter."""
+    peak = 0
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM:"):
+                    peak = int(line.split()[1])
+            time.sleep(0.01)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return peak
+
+
+def row(text: str, within: bool) -> bool:
+    print(text + ("" if within else "  <- over the bound"), flush=True)
+    return within
+
+
+def trues(skerry: str, count: int) -> list[str]:
+    return [skerry, "run", "-q", "-j", "2", "-n", str(count), "/bin/true"]
+
+
+def launch_cost(skerry: str) -> bool:
+    ours, theirs = medians(lambda: seconds(trues(skerry, TASKS)),
+                           lambda: seconds(["xargs", "-P2", "-n1", "/bin/true"], b"x\n" * TASKS))
+    return row(f"{TASKS} x /bin/true, two at a time: skerry {ours:.2f}s, xargs -P2 {theirs:.2f}s, "
+               f"ratio {ours / theirs:.2f} (at most {RATIO_MOST})", ours / theirs <= RATIO_MOST)
+
+
+def memory_growth(skerry: str) -> bool:
+    few, many = (peak_kib(trues(skerry, count)) for count in (TASKS, 10 * TASKS))
+    return row(f"skerry's peak memory: {few}K for {TASKS} tasks, {many}K for {10 * TASKS} "
+               f"(at most {GROWTH_MOST_KIB}K more)", many - few <= GROWTH_MOST_KIB)
+
+
+def main(build: str) -> int:
+    skerry = str(Path(build, "bin/skerry").resolve())
+    with tempfile.TemporaryDirectory(prefix="skerry-bench.") as home:
+        os.environ.update(SKERRY_HOME=home, LC_ALL="C")
+        enforced = json.loads(subprocess.check_output([skerry, "doctor", "--json"]))["enforced"]
+        print(f"Medians of {ROUNDS} interleaved runs, with",
+              ", ".join(f"{name} {str(how).lower()}" for name, how in enforced.items()))
+        if enforced["memory"] == "watchdog":
+            print("This host gives no cgroup, so these figures leave out what cgroups cost.")
+        return 0 if all([launch_cost(skerry), memory_growth(skerry)]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
