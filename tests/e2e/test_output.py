@@ -36,7 +36,7 @@ def test_a_capped_log_keeps_its_start_and_end(skerry):
 
 
 def test_a_flood_costs_no_memory(skerry):
-    skerry.env["ASAN_OPTIONS"] = "quarantine_size_mb=0"
+    skerry.env["ASAN_OPTIONS"] = skerry.env.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
     run = skerry.start("-n2", "-j2", "--log-max", "1M", "yes")
     pids = run.started(2)
 

@@ -85,6 +85,7 @@ def test_gdb_stops_at_a_breakpoint(skerry):
 
 def test_address_sanitizer_checks_for_leaks(skerry):
     compile_program(skerry, "-fsanitize=address")
+    skerry.options = ["-e", "ASAN_OPTIONS=detect_leaks=1"]
     # gcc 12's runtime can't cope with the widest address randomisation of newer kernels.
     words = ["-m", "128M", "setarch", "-R", "./a"]
     clean, leaky = skerry.run(*words), skerry.run(*words, "leak")
