@@ -10,6 +10,7 @@
 
 #include "conf/error.h"
 #include "launch/capture.h"
+#include "launch/feed.h"
 #include "launch/folder.h"
 #include "launch/jvm.h"
 #include "launch/outcome.h"
@@ -34,7 +35,7 @@ typedef enum {
     PHASE_FLUSHING, /* its processes are gone, and the last of its output is on its way */
 } Phase;
 
-enum { PHRASE_HEAP, PHRASE_HEAP_OTHER, PHRASE_STACKS, PHRASES };
+enum { PHRASE_STACKS = SIGNS, PHRASES };
 
 struct Container {
     Berth berth;
@@ -49,6 +50,7 @@ struct Container {
     int jvms;              /* that were asked for their stacks */
     int64_t reaped_us;     /* of CPU time */
     int64_t largest_bytes; /* the peak of the largest process that has ended */
+    Feed *feed;            /* or NULL */
     Watchdog watchdog;
     Evidence evidence;
     Phrase phrases[PHRASES + 1];
@@ -74,7 +76,7 @@ static bool folders_make(const Launch *launch, GError **error) {
     for (Strings file = launch->files; *file; file++) {
         g_autofree char *name = task_staged_name(*file);
         g_autofree char *target = g_build_filename(launch->dir, name, NULL);
-        if (!folder_copy(*file, target, launch->run, error))
+        if (!folder_copy(*file, target, launch->unstaged, error))
             return false;
     }
     return mkdir(launch->tmp, 0700) == 0 ||
@@ -86,12 +88,15 @@ static bool evaluator_start(Container *container, GError **error) {
     const Launch *launch = berth->launch;
     int out[2] = {-1, -1};
     int err[2] = {-1, -1};
+    if (launch->spool && !(container->feed = feed_new(launch->spool, error)))
+        return false;
+    int input = container->feed ? container->feed->evaluator_end : STDIN_FILENO;
     container->origin_us = g_get_monotonic_time();
     if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
         error_set_errno(error, "cannot make a pipe");
     else
         container->pid = spawn_evaluator(
-            &(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}}, error);
+            &(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}, input}, error);
     const int *pipes[STREAMS] = {out, err};
     for (int stream = 0; stream < STREAMS; stream++) {
         close(pipes[stream][1]);
@@ -111,13 +116,14 @@ Container *container_start(const Berth *berth, GError **error) {
     g_autofree Container *container = g_new(Container, 1);
     memset(container, 0, offsetof(Container, captures));
     container->berth = *berth;
-    container->phrases[PHRASE_HEAP].text = runtime_heap_phrases(launch->runtime)[0];
-    container->phrases[PHRASE_HEAP_OTHER].text = runtime_heap_phrases(launch->runtime)[1];
+    for (Sign sign = 0; sign < SIGNS; sign++)
+        container->phrases[sign].text = runtime_signs(launch->runtime)[sign] ?: "";
     container->phrases[PHRASE_STACKS].text = "";
     if (!folders_make(launch, error) || !group_open(berth->group, &launch->limits, error) ||
         !evaluator_start(container, error)) {
         group_close(berth->group, false);
         folder_remove(launch->tmp);
+        g_clear_pointer(&container->feed, feed_close);
         return NULL;
     }
     container->watchdog = watchdog_start(berth->group->site, &launch->limits, 0);
@@ -265,7 +271,8 @@ int container_wish(const Container *container, struct pollfd polls[CONTAINER_POL
     bool alive = container->phase < PHASE_KILLING;
     for (int stream = 0; stream < STREAMS; stream++)
         polls[stream] = capture_wish(&container->captures[stream]);
-    polls[STREAMS] = (struct pollfd){alive ? container->berth.group->alarm : -1, POLLIN};
+    polls[POLL_ALARM] = (struct pollfd){alive ? container->berth.group->alarm : -1, POLLIN};
+    polls[POLL_FEED] = alive && container->feed ? feed_wish(container->feed) : (struct pollfd){-1};
     int64_t due_ms = MIN(container->due_ms, alive ? container->watchdog.due_ms : INT64_MAX);
     if (container->paused_us || due_ms == INT64_MAX)
         return -1;
@@ -280,8 +287,10 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
         if (polls[stream].revents && container->phase == PHASE_FLUSHING && container->hurried)
             container->due_ms = clock_ms(container) + ECHO_PATIENCE_MS;
     }
+    if (polls[POLL_FEED].revents)
+        feed_step(container->feed);
     if (container->phase < PHASE_KILLING)
-        limits_check(container, polls[STREAMS].revents);
+        limits_check(container, polls[POLL_ALARM].revents);
     /* One that ended in time has not timed out, however late we hear of it. */
     if (clock_ms(container) >= container->due_ms)
         container_reap(container);
@@ -320,7 +329,8 @@ Exit container_finish(Container *container) {
     usage_read(container);
     folder_remove(berth->launch->tmp);
     const Phrase *phrases = container->phrases;
-    evidence->heap_phrase = phrases[PHRASE_HEAP].count || phrases[PHRASE_HEAP_OTHER].count;
+    for (Sign sign = 0; sign < SIGNS; sign++)
+        evidence->signs[sign] = phrases[sign].count;
     evidence->stacks = phrases[PHRASE_STACKS].count;
     int echo_error = 0;
     for (int stream = 0; stream < STREAMS; stream++) {
@@ -334,6 +344,7 @@ Exit container_finish(Container *container) {
         exit.exit_code = exit.wall_ms = UNKNOWN;
     exit.echo_closed = echo_error == EPIPE;
     exit.echo_error = echo_error && !exit.echo_closed ? g_strerror(echo_error) : NULL;
+    exit.input_spent = container->feed && !feed_close(container->feed);
     g_free(container);
     return exit;
 }

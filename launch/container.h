@@ -6,7 +6,7 @@
 
 #include "launch/message.h"
 
-enum { CONTAINER_POLLS = STREAMS + 1 };
+enum { POLL_ALARM = STREAMS, POLL_FEED, CONTAINER_POLLS };
 
 typedef struct Container Container;
 

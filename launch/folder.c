@@ -50,16 +50,21 @@ static bool entry_copy(const FTSENT *entry, const char *to) {
     }
 }
 
-bool folder_copy(const char *from, const char *to, const char *skipped, GError **error) {
-    struct stat skip = {0};
-    stat(skipped, &skip);
+static bool entry_is_among(const FTSENT *entry, Strings folders) {
+    for (struct stat folder; folders && *folders; folders++)
+        if (stat(*folders, &folder) == 0 && entry->fts_statp->st_dev == folder.st_dev &&
+            entry->fts_statp->st_ino == folder.st_ino)
+            return true;
+    return false;
+}
+
+bool folder_copy(const char *from, const char *to, Strings skipped, GError **error) {
     g_autoptr(FTS) walk =
         fts_open((char *[]){(char *)from, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!walk)
         return error_set_errno(error, "cannot copy %s", from);
     for (FTSENT *entry; (entry = fts_read(walk));) {
-        if (entry->fts_info == FTS_D && entry->fts_statp->st_dev == skip.st_dev &&
-            entry->fts_statp->st_ino == skip.st_ino) {
+        if (entry->fts_info == FTS_D && entry_is_among(entry, skipped)) {
             fts_set(walk, entry, FTS_SKIP);
             continue;
         }

@@ -54,6 +54,8 @@ static void options_add_command(GPtrArray *options, const Launch *launch, Arena 
         if (*word != '-' || g_str_equal(word, "-jar") || g_str_has_prefix(word, "--module="))
             return;
         g_ptr_array_add(options, word);
+        if (g_str_has_prefix(word, "-XX:VMOptionsFile="))
+            words_add_file(options, launch, strchr(word, '=') + 1, arena);
         i += g_strv_contains(OPTIONS_WITH_VALUE, word);
     }
 }
@@ -99,6 +101,10 @@ static bool heap_size(Launch *launch, const GPtrArray *own, GPtrArray *added, Ar
         return true;
     }
     g_ptr_array_add(added, (char *)arena_printf(arena, "-XX:MaxRAM=%" PRId64, grant));
+    /* In a small grant, the JVM goes by this percentage instead. */
+    if (!option_last(own, "-XX:MinRAMPercentage=*", NULL))
+        g_ptr_array_add(added,
+                        (char *)arena_printf(arena, "-XX:MinRAMPercentage%s", strchr(share, '=')));
     double part = g_ascii_strtod(strchr(share, '=') + 1, NULL) / 100;
     return launch_choose_heap(launch, share, (int64_t)((double)grant * part) / MIB * MIB, error);
 }
@@ -131,7 +137,9 @@ bool jvm_size(Launch *launch, Arena *arena, GError **error) {
     if (!option_last(own, "-XX:ActiveProcessorCount=*", NULL))
         g_ptr_array_add(added, (char *)arena_printf(arena, "-XX:ActiveProcessorCount=%" PRId64,
                                                     launch_processors(launch)));
-    if (!option_last(own, "-XX:?ExitOnOutOfMemoryError", NULL))
+    const char *exits = option_last(own, "-XX:?ExitOnOutOfMemoryError", NULL);
+    launch->survives_oom = exits && g_str_has_prefix(exits, "-XX:-");
+    if (!exits)
         g_ptr_array_add(added, "-XX:+ExitOnOutOfMemoryError");
     if (!option_last(own, "-Djava.io.tmpdir=*", NULL))
         g_ptr_array_add(added, (char *)arena_printf(arena, "-Djava.io.tmpdir=%s", launch->tmp));

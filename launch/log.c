@@ -7,7 +7,10 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "launch/folder.h"
 
 Log log_new(const char *path, int64_t max_bytes) {
     return (Log){.path = path, .max_bytes = max_bytes, .fd = -1};
@@ -33,7 +36,14 @@ static bool log_open(Log *log) {
     return log->fd >= 0 || log_fail(log);
 }
 
+static void log_notice_changes(Log *log) {
+    if (log->fd >= 0 && !log->error &&
+        lseek(log->fd, 0, SEEK_END) != MIN(log->stored_bytes, log->max_bytes))
+        log->error = EEXIST;
+}
+
 void log_write(Log *log, const char *bytes, size_t size) {
+    log_notice_changes(log);
     log->total_bytes += (int64_t)size;
     while (size && !log->error && (log->fd >= 0 || log_open(log))) {
         int64_t place = log_place(log, log->stored_bytes);
@@ -86,9 +96,26 @@ static int64_t ring_close(Log *log) {
     return dropped;
 }
 
+/* An evaluator may start in the folder of its logs. One that it removed is put back. */
+static void log_check_in_place(Log *log) {
+    struct stat ours = {0};
+    struct stat named;
+    g_autofree char *still_open = g_strdup_printf("/proc/self/fd/%d", log->fd);
+    fstat(log->fd, &ours);
+    if (lstat(log->path, &named) < 0) {
+        if (!folder_copy(still_open, log->path, NULL, NULL))
+            log->error = ENOENT;
+    } else if (named.st_ino != ours.st_ino) {
+        log->error = EEXIST;
+    }
+}
+
 int64_t log_close(Log *log) {
+    log_notice_changes(log);
     int64_t dropped =
         log->stored_bytes > log->max_bytes ? ring_close(log) : log->total_bytes - log->stored_bytes;
+    if (log->fd >= 0 && !log->error)
+        log_check_in_place(log);
     if (log->fd >= 0 && close(log->fd) < 0)
         log_fail(log);
     log->fd = -1;

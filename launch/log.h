@@ -11,7 +11,7 @@ typedef struct {
     int fd; /* -1 until there is something to store */
     int64_t total_bytes;
     int64_t stored_bytes;
-    int error; /* the errno of the first failure */
+    int error; /* the errno of the first failure; EEXIST if another wrote to the file */
 } Log;
 
 /* `max_bytes` must leave room for the note: 1K does. */

@@ -70,10 +70,11 @@ static void wire_launch(Wire *wire, Launch *launch) {
     wire_strings(wire, &launch->environment);
     wire_text(wire, &launch->start);
     wire_text(wire, &launch->folder);
-    wire_text(wire, &launch->run);
+    wire_strings(wire, &launch->unstaged);
     wire_text(wire, &launch->dir);
     wire_text(wire, &launch->tmp);
     wire_strings(wire, &launch->files);
+    wire_text(wire, &launch->spool);
     WIRE_NUMBER(wire, launch->limits.amount.memory_bytes);
     WIRE_NUMBER(wire, launch->limits.amount.millicores);
     WIRE_NUMBER(wire, launch->limits.processes);
@@ -85,6 +86,7 @@ static void wire_launch(Wire *wire, Launch *launch) {
     WIRE_NUMBER(wire, launch->runtime);
     WIRE_NUMBER(wire, launch->scripted);
     WIRE_NUMBER(wire, launch->heap_chosen);
+    WIRE_NUMBER(wire, launch->survives_oom);
     WIRE_NUMBER(wire, launch->heap_bytes);
 }
 
@@ -100,6 +102,7 @@ static void wire_exit(Wire *wire, Exit *exit) {
     wire_text(wire, &exit->log_error);
     wire_text(wire, &exit->echo_error);
     WIRE_NUMBER(wire, exit->echo_closed);
+    WIRE_NUMBER(wire, exit->input_spent);
     WIRE_NUMBER(wire, exit->not_found);
     WIRE_NUMBER(wire, exit->forks_refused);
 }

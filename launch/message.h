@@ -39,10 +39,11 @@ typedef struct {
     Strings environment;
     const char *start;  /* the working directory */
     const char *folder; /* the job's, where a relative program is looked for next */
-    const char *run;    /* the run's folder, which is never staged */
+    Strings unstaged;   /* Skerry's own folders */
     const char *dir;
     const char *tmp;
     Strings files;
+    const char *spool; /* keeps the input for a retry; or NULL */
     Limits limits;
     int64_t timeout_ms; /* 0 for none */
     int64_t grace_ms;
@@ -51,6 +52,7 @@ typedef struct {
     Runtime runtime;   /* never RUNTIME_AUTO */
     bool scripted;     /* the runtime is not the main process, but is started by it */
     bool heap_chosen;  /* by the user's own flag */
+    bool survives_oom; /* by the user's own flag, too */
     int64_t heap_bytes;
 } Launch;
 
@@ -67,6 +69,7 @@ typedef struct {
     const char *log_error;
     const char *echo_error;
     bool echo_closed;   /* the reader of our own output went away */
+    bool input_spent;   /* a retry would not get the same input */
     bool not_found;     /* a launch failed for want of a file */
     bool forks_refused; /* it reached the cap on processes */
 } Exit;

@@ -1,6 +1,7 @@
 /* The reason for an exit. */
 #include "launch/outcome.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/wait.h>
 
@@ -16,14 +17,17 @@ Figure signal_format(int signal) {
 }
 
 /* The phrase alone could be quoted from a log, and the code alone is any program's to use. A script
- * may hide its JVM's code, so there the phrase has to do. */
+ * may hide its JVM's code, so there the phrase has to do; and a JVM does not exit at all for want
+ * of buffers or threads. */
 static bool heap_was_full(const Launch *launch, const Evidence *evidence) {
-    if (!evidence->heap_phrase)
-        return false;
+    const bool *signs = evidence->signs;
     if (launch->runtime != RUNTIME_JVM)
-        return evidence->status != 0;
-    return launch->scripted ||
-           (WIFEXITED(evidence->status) && WEXITSTATUS(evidence->status) == JVM_HEAP_FULL_CODE);
+        return (signs[SIGN_FATAL] || signs[SIGN_UNCAUGHT]) && evidence->status != 0;
+    if (signs[SIGN_UNCAUGHT] && (signs[SIGN_BUFFERS] || signs[SIGN_THREADS]))
+        return !launch->survives_oom;
+    return signs[SIGN_FATAL] &&
+           (launch->scripted ||
+            (WIFEXITED(evidence->status) && WEXITSTATUS(evidence->status) == JVM_HEAP_FULL_CODE));
 }
 
 static Reason reason_find(const Launch *launch, const Evidence *evidence) {
@@ -44,7 +48,13 @@ static void memory_describe(GString *text, const Launch *launch, const Evidence 
     Figure limit = size_format_exact(launch->limits.amount.memory_bytes);
     g_autofree char *advice = g_strconcat(
         "--memory ", size_format_exact(launch->limits.amount.memory_bytes * 2).text, NULL);
-    if (reason == REASON_HEAP_OOM)
+    const char *lack = evidence->signs[SIGN_BUFFERS] ? "direct buffers, which its heap's size caps"
+                       : evidence->signs[SIGN_THREADS]   ? "threads"
+                       : evidence->signs[SIGN_METASPACE] ? "metaspace"
+                                                         : NULL;
+    if (reason == REASON_HEAP_OOM && lack)
+        g_string_printf(text, "threw OutOfMemoryError: it ran out of %s.", lack);
+    else if (reason == REASON_HEAP_OOM)
         g_string_printf(text,
                         "ran out of heap after %s: its heap is %s of its limit of %s. Try %s.",
                         wall.text, size_format_exact(launch->heap_bytes).text, limit.text,
@@ -99,7 +109,9 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
         .cpu_ms = evidence->usage.cpu_ms,
         .peak_bytes = evidence->usage.peak_bytes,
         .dropped_bytes = evidence->dropped_bytes,
-        .log_error = evidence->log_error ? g_strerror(evidence->log_error) : NULL,
+        .log_error = evidence->log_error == EEXIST ? "the evaluator wrote to a file of its name"
+                     : evidence->log_error         ? g_strerror(evidence->log_error)
+                                                   : NULL,
         .forks_refused = evidence->usage.forks_refused,
     };
     g_autoptr(GString) text = g_string_new(NULL);

@@ -1,17 +1,17 @@
 /* Turns the evidence about a container into the reason that it ended, and says it in words. */
 #pragma once
 
-#include "launch/message.h"
+#include "launch/runtime.h"
 
 typedef struct {
     int status; /* of the main process, from wait */
     int64_t wall_ms;
     Usage usage;
-    Reason stop;      /* why the keeper stopped it; REASON_EXIT if it did not */
-    int stop_signal;  /* that the keeper itself got, for REASON_LOST */
-    bool heap_phrase; /* its output said that the runtime's heap was full */
-    bool stacks;      /* a JVM printed its threads' stacks */
-    bool survivors;   /* processes outlived KILL */
+    Reason stop;       /* why the keeper stopped it; REASON_EXIT if it did not */
+    int stop_signal;   /* that the keeper itself got, for REASON_LOST */
+    bool signs[SIGNS]; /* that were in its output */
+    bool stacks;       /* a JVM printed its threads' stacks */
+    bool survivors;    /* processes outlived KILL */
     int64_t dropped_bytes;
     int log_error;
 } Evidence;

@@ -79,10 +79,14 @@ static bool dotnet_size(Launch *launch, Arena *arena, GError **error) {
 static const struct {
     const char *program;
     bool (*size)(Launch *launch, Arena *arena, GError **error);
-    const char *heap_phrases[2];
+    const char *signs[SIGNS];
 } RUNTIMES[] = {
-    [RUNTIME_NATIVE] = {NULL, NULL, {"", ""}},
-    [RUNTIME_JVM] = {"java", jvm_size, {"Terminating due to java.lang.OutOfMemoryError", ""}},
+    [RUNTIME_NATIVE] = {NULL},
+    [RUNTIME_JVM] = {"java",
+                     jvm_size,
+                     {"Terminating due to java.lang.OutOfMemoryError",
+                      "\" java.lang.OutOfMemoryError: ", "OutOfMemoryError: Cannot reserve",
+                      "OutOfMemoryError: unable to create", "OutOfMemoryError: Metaspace"}},
     [RUNTIME_MONO] = {"mono",
                       mono_size,
                       {"OutOfMemoryException", "Garbage collector could not allocate"}},
@@ -101,8 +105,8 @@ Runtime runtime_find(const Task *task) {
     return task->runtime == RUNTIME_AUTO ? program_runtime(task->command[0]) : task->runtime;
 }
 
-Strings runtime_heap_phrases(Runtime runtime) {
-    return RUNTIMES[runtime].heap_phrases;
+Strings runtime_signs(Runtime runtime) {
+    return RUNTIMES[runtime].signs;
 }
 
 bool runtime_size(Launch *launch, double heap_slack, Arena *arena, GError **error) {

@@ -10,8 +10,18 @@ Runtime runtime_find(const Task *task);
  * own settings win. Fails, with both sizes, if they ask for a heap that can't fit the grant. */
 bool runtime_size(Launch *launch, double heap_slack, Arena *arena, GError **error);
 
-/* What a runtime prints as it dies of a full heap: two phrases, either of which may be "". */
-Strings runtime_heap_phrases(Runtime runtime);
+/* What a runtime prints when it is out of memory. */
+typedef enum {
+    SIGN_FATAL,
+    SIGN_UNCAUGHT, /* a JVM goes on after this, without the thread */
+    SIGN_BUFFERS,
+    SIGN_THREADS,
+    SIGN_METASPACE,
+    SIGNS,
+} Sign;
+
+/* A phrase for each, or NULL. */
+Strings runtime_signs(Runtime runtime);
 
 /* A value of NULL unsets it. */
 void launch_set_variable(Launch *launch, const char *name, const char *value, Arena *arena);

@@ -43,9 +43,9 @@ static int step_join_cgroups(const Child *child) {
     return 0;
 }
 
-static int step_connect_output(const Child *child) {
+static int step_connect_streams(const Child *child) {
     const int *outputs = child->spawn->outputs;
-    return MIN(dup2(outputs[STREAM_STDOUT], STDOUT_FILENO), 0)
+    return MIN(dup2(child->spawn->input, STDIN_FILENO), 0) ?: MIN(dup2(outputs[STREAM_STDOUT], STDOUT_FILENO), 0)
                ?: dup2(outputs[STREAM_STDERR], STDERR_FILENO);
 }
 
@@ -76,7 +76,7 @@ static int step_execute(const Child *child) {
 static const Step STEPS[] = {
     {step_lead_group, "make a process group"},
     {step_join_cgroups, "join the container's cgroup"},
-    {step_connect_output, "connect the output"},
+    {step_connect_streams, "connect the input and output"},
     {step_enter_folder, "enter the folder"},
     {step_confine, "enter the Landlock domain"},
     {step_unblock_signals, "unblock signals"},

@@ -8,6 +8,7 @@ typedef struct {
     const Group *group;
     int ruleset; /* Landlock's, or -1 */
     int outputs[STREAMS];
+    int input;
 } Spawn;
 
 /* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set.

@@ -218,7 +218,8 @@ Obtained site_obtain(const SiteWish *wish, Arena *arena) {
     if (!site_make(&attempt, &error)) {
         result->site = (Site){ENFORCER_WATCHDOG};
         result->obstacle = arena_copy(arena, error->message);
-        if (skerry_encloses_us()) {
+        const char *ours = attempt.place.groups[CONTROLLER_MEMORY];
+        if (skerry_encloses_us() && ours && strstr(ours, "/" SITE_PREFIX)) {
             result->obstacle = "this is inside a container of another run";
             result->remedy = REMEDY_NESTED;
         }

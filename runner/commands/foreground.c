@@ -2,6 +2,7 @@
 #include "runner/commands/foreground.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "conf/error.h"
@@ -20,7 +21,9 @@ typedef struct {
     int64_t origin_us;
     uv_loop_t loop;
     Signals signals;
+    char *home;
     RunFolder *folder;
+    off_t input_start; /* -1 if our input has no place to go back to */
     EventLog *log;
     Console *console;
     Host *host;
@@ -75,6 +78,8 @@ static bool on_admit(void *context, const Allocation *sample, GError **error) {
 static bool on_launch(void *context, Allocation *allocation, GError **error) {
     Foreground *run = context;
     Launch launch;
+    if (run->input_start >= 0)
+        lseek(STDIN_FILENO, run->input_start, SEEK_SET);
     allocation->dir = plan_dir(&run->plan, allocation);
     return plan_launch(&run->plan, allocation, &launch, error) &&
            keepers_launch(run->host->keepers, allocation, &launch, error);
@@ -107,7 +112,7 @@ static void on_pause(void *context, bool paused) {
 /* All that can refuse the run comes before anything of an earlier run's is replaced. */
 static bool foreground_open(Foreground *run, GError **error) {
     const RunOptions *options = run->options;
-    g_autofree char *home = home_open(error);
+    const char *home = run->home = home_open(error);
     if (!home || !(run->folder = run_folder_reserve(home, options->out, error)) ||
         !(run->log = event_log_open(run->folder->path, options->events, &run->signals, error)) ||
         !signals_open(&run->signals, &run->loop, error))
@@ -140,8 +145,13 @@ static void foreground_assemble(Foreground *run, Job *job) {
                           .stdout_fd = events_on_stdout ? STDERR_FILENO : STDOUT_FILENO,
                           .run = run->folder->path};
     foreground_size(run, job);
-    run->plan = (Plan){run->folder->path, run->host->tmp, run->host->mark, run->cluster->heap_slack,
-                       options->log_max_bytes};
+    run->plan = (Plan){run->folder->path,        run->home,
+                       run->host->tmp,           run->host->mark,
+                       run->cluster->heap_slack, options->log_max_bytes};
+    struct stat input;
+    run->input_start = options->single ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    run->plan.spools = options->single && fstat(STDIN_FILENO, &input) == 0 &&
+                       (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode));
     if (echo) {
         style.output = OUTPUT_NONE;
         run->plan.echo[STREAM_STDOUT] = style.stdout_fd;
@@ -196,6 +206,7 @@ static void foreground_close(Foreground *run) {
     g_clear_pointer(&run->console, console_free);
     g_clear_pointer(&run->log, event_log_free);
     g_clear_pointer(&run->folder, run_folder_free);
+    g_free(run->home);
 }
 
 int foreground_run(Job *job, const RunOptions *options, GError **error) {

@@ -58,6 +58,12 @@ static bool job_fill(Job *job, Task model, const RunOptions *options, GError **e
         g_array_append_val(job->tasks, model);
     else if (!list_add_tasks(job, &model, options, error))
         return false;
+    for (Strings file = model.files; file && *file && options->events; file++) {
+        g_autofree char *staged = realpath(*file, NULL);
+        g_autofree char *events = realpath(options->events, NULL);
+        if (staged && g_strcmp0(staged, events) == 0)
+            return error_set(error, "--events would overwrite the staged file %s", *file);
+    }
     /* The tasks of a list differ in nothing that is checked. */
     return task_check(job_task(job, 0), error);
 }

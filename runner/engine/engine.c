@@ -169,7 +169,8 @@ static Verdict attempt_judge(const JobState *job, const Allocation *allocation, 
         return first ? VERDICT_PASSED : VERDICT_FLAKY;
     if (exit->reason == REASON_EXIT && exit->exit_code == allocation->task->skip_code)
         return first ? VERDICT_SKIPPED : VERDICT_FAILED;
-    bool again = allocation->attempt <= allocation->task->retries && !exit->echo_closed;
+    bool again = allocation->attempt <= allocation->task->retries && !exit->echo_closed &&
+                 !exit->input_spent;
     return again && !job->cancelled ? VERDICT_RETRY : VERDICT_FAILED;
 }
 

@@ -121,8 +121,12 @@ static void keeper_listen(uv_poll_t *poll, int status, int events) {
 static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, pid_t *pid) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    for (int fd = STDIN_FILENO; !terms->attached && fd <= STDOUT_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    /* Job control can't stop a reader in another session, so it would take the shell's input. */
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    if (!terms->attached || (foreground > 0 && foreground != getpgrp()))
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    if (!terms->attached)
+        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_adddup2(&actions, socket, KEEPER_SOCKET_FD);
     posix_spawn_file_actions_adddup2(&actions, claim, KEEPER_CLAIM_FD);
     posix_spawn_file_actions_addclosefrom_np(&actions, KEEPER_CLAIM_FD + 1);

@@ -66,10 +66,15 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, Launch *launch,
         .command = task->command,
         .start = task->workdir ?: (task->files ? allocation->dir : allocation->job->folder),
         .folder = allocation->job->folder,
-        .run = plan->run,
+        .unstaged = task->files ? arena_append(allocation->arena, (const char *[]){plan->run, NULL},
+                                               plan->home)
+                                : NULL,
         .dir = allocation->dir,
         .tmp = arena_printf(allocation->arena, "%s/%s", plan->tmp, allocation->id),
         .files = task->files,
+        .spool = plan->spools && task->retries
+                     ? arena_printf(allocation->arena, "%s/input", plan->tmp)
+                     : NULL,
         .limits = {allocation->amount, task->processes},
         .timeout_ms = task->timeout_ms,
         .grace_ms = task->grace_ms,

@@ -6,11 +6,13 @@
 /* What is the same for every container of a run. */
 typedef struct {
     const char *run;
+    const char *home;
     const char *tmp;
     const char *mark;
     double heap_slack;
     int64_t log_max_bytes;
     int echo[STREAMS];
+    bool spools; /* evaluators read our input, and it can be read only once */
 } Plan;
 
 /* The container's folder. */

@@ -123,11 +123,19 @@ RunFolder *run_folder_reserve(const char *home, const char *out, GError **error)
     return NULL;
 }
 
-static bool part_renew(const RunFolder *folder, const char *name, GError **error) {
+/* Only what a run would have put there goes: `prefix`, a number, and nothing more or a dash. */
+static bool part_renew(const RunFolder *folder, const char *name, const char *prefix,
+                       GError **error) {
     g_autofree char *path = g_build_filename(folder->path, name, NULL);
-    if (!folder->fresh)
-        folder_remove(path);
-    return mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s afresh", path);
+    g_autoptr(GDir) entries = g_dir_open(path, 0, NULL);
+    for (const char *entry; entries && (entry = g_dir_read_name(entries));) {
+        const char *number = g_str_has_prefix(entry, prefix) ? entry + strlen(prefix) : "";
+        size_t digits = strspn(number, G_CSET_DIGITS);
+        g_autofree char *old = g_build_filename(path, entry, NULL);
+        if (digits && number[digits] == (*prefix ? '-' : 0) && !folder_remove(old))
+            return error_set(error, "cannot remove %s, of an earlier run", old);
+    }
+    return entries || mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s", path);
 }
 
 bool run_folder_begin(RunFolder *folder, int64_t job_id, GError **error) {
@@ -135,8 +143,8 @@ bool run_folder_begin(RunFolder *folder, int64_t job_id, GError **error) {
     g_autofree char *runs = g_path_get_dirname(folder->entry);
     runs_prune(runs);
     g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, job_id);
-    return part_renew(folder, RUN_CONTAINERS, error) && part_renew(folder, RUN_JOBS, error) &&
-           part_renew(folder, job, error);
+    return part_renew(folder, RUN_CONTAINERS, "c", error) &&
+           part_renew(folder, RUN_JOBS, "", error) && part_renew(folder, job, "", error);
 }
 
 void run_folder_free(RunFolder *folder) {

@@ -140,3 +140,34 @@ def test_reads_from_a_terminal(skerry):
     assert run.finish().out == b"typed\n"
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("piped", [True, False])
+def test_a_retry_reads_the_same_input(skerry, piped):
+    data = b"".join(b"%d\n" % number for number in range(100_000))
+    (skerry.folder / "data").write_bytes(data)
+    script = "[ $SKERRY_ATTEMPT = 3 ] && exec cat; head -c $((SKERRY_ATTEMPT * 99999)) >seen; false"
+    with open(skerry.folder / "data") as file:
+        run = skerry.run("--retries", 2, "sh", "-c", script,
+                         **(dict(input=data) if piped else dict(stdin=file)))
+    assert (run.status, run.out) == (0, data)
+
+
+def test_input_that_is_not_read_is_left_for_the_next_reader(skerry):
+    run = skerry.run("--retries", 1, "sh", "-c", "read a; echo $a; false", input=b"1\n2\n",
+                     under=["sh", "-c", '"$@"; cat', "sh"])
+    assert run.out == b"1\n1\n2\n"
+
+
+def test_a_background_run_leaves_the_terminal_to_the_shell(skerry):
+    master, terminal = os.openpty()
+    shell = ["setsid", "--ctty", "--wait", "sh", "-mc", '"$@" & wait $!', "sh"]
+    run = skerry.run("-t", "20s", "cat", under=shell, stdin=terminal, start_new_session=False)
+    os.close(master)
+    os.close(terminal)
+    assert (run.status, run.exit["reason"]) == (0, "exit")
+
+
+def test_staging_leaves_out_the_home_and_the_run(skerry):
+    (skerry.folder / "mine").touch()
+    assert skerry.run("--file", ".", "ls", skerry.folder.name).out == b"mine\n"

@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import pytest
-from harness import LOAD, MIB, SKERRY, skip
+from harness import LOAD, MIB, SKERRY, cgroups_of, skip
 
 pytestmark = pytest.mark.host
 
@@ -24,6 +24,8 @@ def test_a_host_without_cgroups_says_so_once_and_can_be_refused(skerry):
     demanding = skerry.run("--enforce", "cgroup", "true")
     if report["enforced"]["memory"] == "watchdog":
         assert (run.status, run.err.count("watchdog")) == (0, 1)
+        inner = skerry.run("--sandbox", "none", SKERRY, "doctor").out
+        assert b"watchdog" in inner and (b"outer run" in inner) == bool(cgroups_of("self"))
         assert demanding.status == 125 and report["problems"][0]["remedy"] in demanding.err
     else:
         assert (run.status, demanding.status) == (0, 0) and "no cgroup" not in run.err

@@ -90,3 +90,11 @@ def test_a_reader_of_events_that_leaves_cancels_the_run(skerry):
     run.process.stdout.close()
     run.process.stdout = None
     assert run.finish().status == 125 and run.counts["not_run"] > 0
+
+
+@pytest.mark.parametrize("deed, whole", [("rm stdout", True), (": >stdout", False),
+                                         ("rm stdout; : >stdout", False)])
+def test_a_log_that_the_evaluator_touched_is_whole_or_says_that_it_is_not(skerry, deed, whole):
+    run = skerry.run("sh", "-c", f"cd $SKERRY_DIR; echo a; until [ -s stdout ]; do :; done; {deed}"
+                                 "; echo b")
+    assert (run.log() == b"a\nb\n", run.exit["log_error"] is None) == (whole, whole)

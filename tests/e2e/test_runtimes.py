@@ -25,6 +25,7 @@ def test_a_jvm_is_sized_from_its_grant(held):
 
 @pytest.mark.parametrize("words, least, most, processors", [
     (["-m", "1G", "-c", "0.5", *JAVA], 800, 870, 1),
+    (["-m", "128M", *JAVA, "-XX:MaxRAMPercentage=75"], 88, 96, 3),
     (["-m", "256M", "-c", 3, *SCRIPT, *JAVA], 170, 192, 3),
     (["-m", "256M", "-c", 3, *JAVA, "-Xmx64m", "-XX:ActiveProcessorCount=5"], 55, 64, 5),
 ])
@@ -39,8 +40,10 @@ def test_native_turns_sizing_off(skerry):
     assert skerry.run("-m", "128M", "--runtime", "native", "./java", "-Xmx1g").out == b"-Xmx1g\n"
 
 
-def test_a_heap_above_the_grant_is_refused(skerry):
-    run = skerry.run("-m", "128M", "java", "-Xmx1g", "Main")
+@pytest.mark.parametrize("option", ["-Xmx1g", "@options", "-XX:VMOptionsFile=options"])
+def test_a_heap_above_the_grant_is_refused(skerry, option):
+    (skerry.folder / "options").write_text("-Xmx1g\n")
+    run = skerry.run("-m", "128M", "java", option, "Main")
     [line] = run.err.splitlines()
     assert run.status == 125 and "1G" in line and "128M" in line and run.events("refused")
 
@@ -67,6 +70,15 @@ def test_other_endings_are_not_a_full_heap(skerry, body, reason):
         f"class A {{ public static void main(String[] a) throws Exception {{ {body} }} }}")
     run = skerry.run("-m", "300M", "java", "-XX:MaxDirectMemorySize=1g", "A.java")
     assert run.exit["reason"] == reason
+
+
+@pytest.mark.parametrize("flag, reason", [("+", "heap-oom"), ("-", "exit")])
+def test_running_out_of_buffers_on_a_second_thread_fails(skerry, flag, reason):
+    need("java")
+    (skerry.folder / "A.java").write_text("""class A { public static void main(String[] a) {
+        new Thread(() -> java.nio.ByteBuffer.allocateDirect(400 << 20)).start(); } }""")
+    run = skerry.run("-m", "300M", "java", f"-XX:{flag}ExitOnOutOfMemoryError", "A.java")
+    assert (run.exit["reason"], "direct buffers" in run.exit["message"]) == (reason, flag == "+")
 
 
 @pytest.mark.parametrize("script", [[], SCRIPT], ids=["direct", "script"])

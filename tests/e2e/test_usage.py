@@ -31,6 +31,7 @@ from harness import BUILD, SKERRY, need, skip
     (["--each", "wide"], "UTF-16"),
     (["--each", "list", "-n", "1000000"], "limit of 1000000"),
     (["--each", "list", "--events", "list"], "overwrite"),
+    (["--file", "list", "--events", "list"], "overwrite"),
     (["--events", "missing/events"], "missing/events"),
     (["--events", "."], "directory"),
     (["--out", "list/run"], "list/run"),
@@ -90,11 +91,11 @@ def test_out_replaces_only_an_ended_run(skerry):
     assert "another run" in skerry.call("run", "--out", out, "true").err
     live.signal(signal.SIGTERM)
     live.finish()
-    (out / "mine").write_text("kept")
+    (out / "jobs/mine").write_text("kept")
     assert skerry.call("run", "--out", out, "--events", "no/where", "true").status == 125
     assert live.counts == {"failed": 2}
     assert skerry.call("run", "--out", out, "true", folder=out).counts == {"passed": 1}
-    assert len(list(out.glob("containers/*"))) == 1 and (out / "mine").read_text() == "kept"
+    assert len(list(out.glob("containers/*"))) == 1 and (out / "jobs/mine").read_text() == "kept"
 
 
 def test_out_never_replaces_what_is_not_a_run(skerry):

@@ -1,0 +1,27 @@
+/* Passes our standard input on to an evaluator, and keeps it in a spool. A retry then reads the
+ * same input as the first attempt, though a pipe can be read only once. */
+#pragma once
+
+#include <glib.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    int pipe; /* -1 once the input has ended */
+    int evaluator_end;
+    int spool;
+    int64_t sent_bytes;
+    size_t lent_bytes; /* in the pipe, and still in our input as well */
+    bool full;
+    bool spent; /* some input is not in the spool */
+} Feed;
+
+Feed *feed_new(const char *spool, GError **error);
+
+/* Frees it. False if a retry would not get the same input. */
+bool feed_close(Feed *feed);
+
+/* What to wait for next, and doing it. */
+struct pollfd feed_wish(const Feed *feed);
+void feed_step(Feed *feed);
