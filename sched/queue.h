@@ -6,20 +6,28 @@
 
 typedef struct Queue Queue;
 
-/* One task's wish for containers. The caller owns it, fills in the first two fields, zeroes the
- * rest, and keeps it in place while it waits. */
+/* One task's wish for containers. The caller owns it, fills in the fields up to `waiting`, zeroes
+ * the rest, and keeps it in place while it waits or holds a grant. */
 typedef struct {
     void *owner;
     Amount each;
+    int64_t order;   /* the lowest goes first; equals go first in, first out */
+    Strings locks;   /* it is passed over while another holds one of these */
+    bool exclusive;  /* nothing is granted beside it */
+    bool elastic;    /* it makes do with less, rather than wait for a grant that lingers */
     int64_t waiting; /* containers asked for and not yet granted */
     int64_t since_ms;
-    GList link;
+    int64_t ticket;
+    GSequenceIter *place; /* in line; or else it waits among `parked` */
+    GPtrArray *parked;
 } Request;
 
 typedef struct {
     Request *request;
     size_t node;
     int64_t waited_ms;
+    Amount amount;
+    bool lingers;
 } Grant;
 
 typedef struct {
@@ -46,6 +54,12 @@ void queue_withdraw(Queue *queue, Request *request);
 /* The next decision; false when nothing more can be granted until something changes. */
 bool queue_grant(Queue *queue, int64_t now_ms, Grant *grant);
 
+/* The grant's work is done, but it keeps a part for what must stay. It gives up its locks. */
+void queue_linger(Queue *queue, Grant *grant, Amount kept);
+
 void queue_release(Queue *queue, const Grant *grant);
+
+/* Fills in the owners of the requests that are next in line, and returns how many. */
+size_t queue_peek(const Queue *queue, void **owners, size_t most);
 
 QueueStatus queue_status(const Queue *queue);
