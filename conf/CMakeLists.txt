@@ -1,6 +1,7 @@
 skerry_library(conf
-  SOURCES arena.c cluster.c each.c error.c input.c job.c key.c task.c units.c variable.c
-  USES PkgConfig::GLIB)
+  SOURCES arena.c cluster.c document.c each.c error.c fields.c graph.c input.c job.c job_file.c
+          key.c task.c test.c units.c value.c variable.c
+  USES PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::YAML)
 
 # Everything of Skerry's own uses conf; the evaluators that tests and samples run do not.
 if(SKERRY_SANITIZE)

@@ -45,6 +45,17 @@ Strings arena_append(Arena *arena, Strings list, const char *item) {
     return longer;
 }
 
+Strings arena_join(Arena *arena, Strings one, Strings other) {
+    if (!one || !other)
+        return one ?: other;
+    size_t first = strings_count(one);
+    size_t second = strings_count(other) + 1;
+    const char **both = arena_adopt(arena, g_new(const char *, first + second));
+    memcpy(both, one, first * sizeof *both);
+    memcpy(both + first, other, second * sizeof *both);
+    return both;
+}
+
 size_t strings_count(Strings list) {
     return list ? g_strv_length((char **)list) : 0;
 }

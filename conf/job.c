@@ -3,6 +3,28 @@
 
 #include <unistd.h>
 
+static const char *const NETWORK_WORDS[] = {"host", "private", NULL};
+static const char *const ON_FAILURE_WORDS[] = {"continue", "stop", NULL};
+
+const Key JOB_KEYS[] = {
+    {"name", 0, KEY_TEXT, offsetof(Job, name), .flagless = true,
+     .help = "the job's name (default: the file's stem)"},
+    {"tasks", 0, KEY_TASKS, .flagless = true, .keys = TASK_KEYS, .help = "what to run"},
+    {"defaults", 0, KEY_TASK, .flagless = true, .keys = TASK_KEYS,
+     .help = "keys for every task; env and jvm merge key by key"},
+    {"timeout", 0, KEY_TIME, offsetof(Job, timeout_ms), 1, YEAR_MS, .flagless = true,
+     .help = "how long the whole job may run, from its first start"},
+    {"on_failure", 0, KEY_CHOICE, offsetof(Job, on_failure), .choices = ON_FAILURE_WORDS,
+     .initial = "continue", .flagless = true, .help = "stop ends the rest at the first failure"},
+    {"network", 0, KEY_CHOICE, offsetof(Job, network), .choices = NETWORK_WORDS, .initial = "host",
+     .help = "private gives each container a loopback, and nothing else"},
+    {"files", 0, KEY_PATHS, offsetof(Job, files), .flagless = true,
+     .help = "staged for every task"},
+    {"$schema", 0, KEY_TEXT, offsetof(Job, schema), .flagless = true,
+     .help = "where an editor finds this schema"},
+    {0},
+};
+
 Job *job_new(void) {
     Job *job = g_new0(Job, 1);
     job->arena = arena_new();

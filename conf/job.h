@@ -3,15 +3,30 @@
 
 #include "conf/task.h"
 
+enum { JOBS_PER_RUN_MAX = 10000 };
+
+typedef enum { NETWORK_HOST, NETWORK_PRIVATE } Network;
+
+typedef enum { ON_FAILURE_CONTINUE, ON_FAILURE_STOP } OnFailure;
+
 typedef struct {
     Arena *arena; /* owns every string of the job and of its tasks */
     const char *name;
+    const char *source; /* with the name, tells this job from others in earlier runs */
     const char *class_name;
     const char *user;
     const char *folder;  /* where tasks start, and where a relative program is found */
     Strings environment; /* the submitter's; borrowed */
     GArray *tasks;       /* of Task */
+    size_t edge_count;
+    int64_t timeout_ms; /* 0 for none */
+    OnFailure on_failure;
+    Network network;
+    Strings files;
+    const char *schema; /* for editors alone */
 } Job;
+
+extern const Key JOB_KEYS[];
 
 /* An empty job of this process's user, folder and environment. */
 Job *job_new(void);

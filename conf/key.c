@@ -40,25 +40,26 @@ static bool choice_set(const Key *key, int *field, const char *text, GError **er
 }
 
 /* ".." is left for the kernel, which knows about symbolic links. */
-static const char *path_resolve(const char *text, const KeyScope *scope) {
-    if (g_path_is_absolute(text))
+const char *key_read_text(const Key *key, const char *text, const KeyScope *scope, GError **error) {
+    if (!*text && key->type != KEY_WORDS && key->type != KEY_COMMAND) {
+        error_set(error, "the value is empty");
+        return NULL;
+    }
+    if (key->type == KEY_ENV && !variable_check_assignment(text, error))
+        return NULL;
+    if ((key->type != KEY_PATH && key->type != KEY_PATHS) || g_path_is_absolute(text))
         return arena_copy(scope->arena, text);
     return arena_adopt(scope->arena, g_build_filename(scope->folder, text, NULL));
 }
 
 static bool string_set(const Key *key, void *field, const char *text, const KeyScope *scope,
                        GError **error) {
-    if (!*text)
-        return error_set(error, "the value is empty");
-    if (key->type == KEY_ENV && !variable_check_assignment(text, error))
-        return false;
-    bool path = key->type == KEY_PATH || key->type == KEY_PATHS;
-    const char *value = path ? path_resolve(text, scope) : arena_copy(scope->arena, text);
-    if (key->type == KEY_PATHS || key->type == KEY_ENV)
-        *(Strings *)field = arena_append(scope->arena, *(Strings *)field, value);
-    else
+    const char *value = key_read_text(key, text, scope, error);
+    if (value && (key->type == KEY_TEXT || key->type == KEY_PATH))
         *(const char **)field = value;
-    return true;
+    else if (value)
+        *(Strings *)field = arena_append(scope->arena, *(Strings *)field, value);
+    return value;
 }
 
 bool key_set(const Key *key, void *target, const char *text, const KeyScope *scope,
@@ -78,6 +79,16 @@ bool key_set(const Key *key, void *target, const char *text, const KeyScope *sco
     default:
         return string_set(key, field, text, scope, error);
     }
+}
+
+const char *key_field(const Key *key) {
+    return key->field ?: key->name;
+}
+
+const Key *keys_find_field(const Key *keys, const char *field) {
+    while (keys->name && !g_str_equal(key_field(keys), field))
+        keys++;
+    return keys->name ? keys : NULL;
 }
 
 void keys_set_initial(const Key *keys, void *target) {

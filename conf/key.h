@@ -1,5 +1,5 @@
-/* A setting, declared as one row. Its flag, its checks, its default and its help all follow from
- * that row. A table of keys ends with an empty one. */
+/* A setting, declared as one row. Its flag, its key in files, its checks, its default, its help and
+ * its schema all follow from that row. A table of keys ends with an empty one. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,10 +18,20 @@ typedef enum {
     KEY_PATH,   /* const char *, made absolute */
     KEY_PATHS,  /* Strings, made absolute; each use adds one */
     KEY_ENV,    /* Strings of NAME=VALUE; each use adds one */
+    KEY_TEXTS,  /* Strings, as typed; each use adds one */
+    /* The rest are only in files. */
+    KEY_WORDS,   /* Strings: a program's arguments */
+    KEY_COMMAND, /* Strings: a list as it is, or a script after sh -c */
+    KEY_JSON,    /* const char *: any value, as JSON */
+    KEY_GROUP,   /* a struct, with `keys` of its own */
+    KEY_TASK,    /* a map of `keys`, and a list of such maps; the caller reads both */
+    KEY_TASKS,
 } KeyType;
 
-typedef struct {
-    const char *name;
+typedef struct Key Key;
+
+struct Key {
+    const char *name; /* the flag's */
     char letter;
     KeyType type;
     size_t offset;
@@ -31,7 +41,11 @@ typedef struct {
     const char *initial; /* the default, as a user would write it; NULL leaves the field zero */
     const char *help;
     const char *placeholder; /* what help calls the value, if not the type's own word */
-} Key;
+    const char *field;       /* its name in files, if not the flag's */
+    bool flagless;
+    bool expands; /* in a file, its text may refer to SKERRY_ variables */
+    const Key *keys;
+};
 
 /* Where values are stored, and where relative paths start. */
 typedef struct {
@@ -41,6 +55,14 @@ typedef struct {
 
 /* Sets the key's field in `target`. The error is about the value: the caller names the place. */
 bool key_set(const Key *key, void *target, const char *text, const KeyScope *scope, GError **error);
+
+/* The text that a key of a text type, or one item of a list, would hold. NULL if it is bad. */
+const char *key_read_text(const Key *key, const char *text, const KeyScope *scope, GError **error);
+
+const char *key_field(const Key *key);
+
+/* NULL if no key has that name in files. */
+const Key *keys_find_field(const Key *keys, const char *field);
 
 void keys_set_initial(const Key *keys, void *target);
 

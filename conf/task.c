@@ -1,16 +1,24 @@
 /* A task's keys and checks. */
 #include "conf/task.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "conf/error.h"
-#include "conf/variable.h"
-
-#define YEAR_MS (INT64_C(365) * 24 * 3600 * 1000)
 
 static const char *const RUNTIME_WORDS[] = {"auto", "native", "jvm", "mono", "dotnet", NULL};
-static const char *const SANDBOX_WORDS[] = {"default", "none", NULL};
+static const char *const SANDBOX_WORDS[] = {"default", "none", "strict", NULL};
+
+static const Key JVM_KEYS[] = {
+    {"main", 0, KEY_TEXT, offsetof(Jvm, main), .expands = true, .help = "the class to run"},
+    {"jar", 0, KEY_TEXT, offsetof(Jvm, jar), .expands = true, .help = "the jar to run, instead"},
+    {"classpath", 0, KEY_TEXTS, offsetof(Jvm, classpath), .expands = true,
+     .help = "jars and folders; staged jars are added"},
+    {"options", 0, KEY_WORDS, offsetof(Jvm, options), .expands = true, .help = "for the JVM"},
+    {"args", 0, KEY_WORDS, offsetof(Jvm, args), .expands = true, .help = "for the program"},
+    {0},
+};
 
 const Key TASK_KEYS[] = {
     {"memory", 'm', KEY_SIZE, offsetof(Task, amount.memory_bytes), MIB, 1024 * TIB,
@@ -28,19 +36,36 @@ const Key TASK_KEYS[] = {
      .help = "the wait between TERM and KILL"},
     {"retries", 0, KEY_COUNT, offsetof(Task, retries), 0, 1000000, .initial = "0",
      .help = "extra attempts for a copy that fails"},
-    {"skip-code", 0, KEY_COUNT, offsetof(Task, skip_code), 1, 255,
+    {"skip-code", 0, KEY_COUNT, offsetof(Task, skip_code), 1, 255, .field = "skip_code",
      .help = "the exit code that means skipped"},
     {"name", 0, KEY_TEXT, offsetof(Task, name), .placeholder = "NAME",
      .help = "the name in reports (default: the program's)"},
-    {"env", 'e', KEY_ENV, offsetof(Task, env), .help = "add to the environment; may be repeated"},
+    {"env", 'e', KEY_ENV, offsetof(Task, env), .expands = true,
+     .help = "add to the environment; may be repeated"},
     {"workdir", 0, KEY_PATH, offsetof(Task, workdir), .placeholder = "DIR",
      .help = "the folder to start in"},
-    {"file", 0, KEY_PATHS, offsetof(Task, files),
+    {"file", 0, KEY_PATHS, offsetof(Task, files), .field = "files",
      .help = "copy into the container's folder, and start there; may be repeated"},
     {"runtime", 0, KEY_CHOICE, offsetof(Task, runtime), .choices = RUNTIME_WORDS, .initial = "auto",
      .help = "whose heap to size from the grant"},
     {"sandbox", 0, KEY_CHOICE, offsetof(Task, sandbox), .choices = SANDBOX_WORDS,
-     .initial = "default", .help = "none keeps only the limits and the clean-up"},
+     .initial = "default", .help = "none keeps only the limits; strict isolates"},
+    {"writable", 0, KEY_PATHS, offsetof(Task, writable),
+     .help = "a path that strict may write to; may be repeated"},
+    {"seccomp", 0, KEY_PATH, offsetof(Task, seccomp), .placeholder = "FILE",
+     .help = "a further filter: a profile in Docker's format"},
+    {"command", 0, KEY_COMMAND, offsetof(Task, command), .flagless = true, .expands = true,
+     .help = "a list is run as it is, and a string by sh -c"},
+    {"jvm", 0, KEY_GROUP, offsetof(Task, jvm), .flagless = true, .keys = JVM_KEYS,
+     .help = "a Java program, instead of a command"},
+    {"estimate", 0, KEY_TIME, offsetof(Task, estimate_ms), 1, YEAR_MS, .flagless = true,
+     .help = "the expected running time; the longest start first"},
+    {"junit", 0, KEY_TEXTS, offsetof(Task, junit), .flagless = true,
+     .help = "a glob of the JUnit files that it writes, to merge into the report"},
+    {"config", 0, KEY_JSON, offsetof(Task, config), .flagless = true,
+     .help = "any value, written to " TASK_CONFIG " in the container's folder"},
+    {"after", 0, KEY_TEXTS, offsetof(Task, after), .flagless = true,
+     .help = "the tasks that must pass first"},
     {0},
 };
 
@@ -55,16 +80,25 @@ char *task_staged_name(const char *path) {
     return g_path_get_basename(plain);
 }
 
-static bool files_check(Strings files, GError **error) {
+static bool file_check(const char *path, bool may_be_missing, GError **error) {
+    struct stat status;
+    if (stat(path, &status) < 0 || access(path, R_OK) < 0)
+        return (may_be_missing && errno == ENOENT) ||
+               error_set_errno(error, "cannot stage %s", path);
+    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) ||
+           error_set(error, "cannot stage %s: it is neither a file nor a folder", path);
+}
+
+bool task_check_files(const Task *task, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
     g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_hash_table_insert(owners, g_strdup("stdout"), "a log");
     g_hash_table_insert(owners, g_strdup("stderr"), "a log");
-    for (Strings file = files; *file; file++) {
-        struct stat status;
-        if (stat(*file, &status) < 0 || access(*file, R_OK) < 0)
-            return error_set_errno(error, "cannot stage %s", *file);
-        if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-            return error_set(error, "cannot stage %s: it is neither a file nor a folder", *file);
+    if (task->config)
+        g_hash_table_insert(owners, g_strdup(TASK_CONFIG), "its config");
+    for (Strings file = arena_join(arena, task->shared_files, task->files); file && *file; file++) {
+        if (!file_check(*file, task->after, error))
+            return false;
         g_autofree char *name = task_staged_name(*file);
         const char *owner = g_hash_table_lookup(owners, name);
         if (owner)
@@ -75,20 +109,32 @@ static bool files_check(Strings files, GError **error) {
     return true;
 }
 
-static bool references_check(const Task *task, Strings texts, GError **error) {
-    const char *values[VARIABLES];
-    for (Variable variable = 0; variable < VARIABLES; variable++)
-        values[variable] = "";
-    values[VARIABLE_ITEM] = task->item;
-    for (; *texts; texts++) {
-        g_autofree char *expanded = variable_expand(*texts, values, error);
-        if (!expanded)
-            return false;
-    }
+bool task_check_writable(const Task *task, GError **error) {
+    for (Strings path = task->writable; task->sandbox == SANDBOX_STRICT && path && *path; path++)
+        if (access(*path, F_OK) < 0 && !task->after)
+            return error_set_errno(error, "cannot make %s writable", *path);
     return true;
 }
 
-bool task_check(const Task *task, GError **error) {
-    return (!task->files || files_check(task->files, error)) &&
-           (!task->env || references_check(task, task->env, error));
+bool task_shares_paths(const Task *task, const Task *other) {
+    return task->files == other->files && task->writable == other->writable &&
+           task->sandbox == other->sandbox && !task->config == !other->config &&
+           !task->after == !other->after;
+}
+
+char *task_program(const Task *task) {
+    if (!task->command)
+        return g_strdup(task->test ? "" : "java");
+    if (task->form != FORM_SCRIPT)
+        return g_strdup(task->command[0]);
+    const char *script = task->command[2] + strspn(task->command[2], " \t\n");
+    return g_strndup(script, strcspn(script, " \t\n;&|<>"));
+}
+
+bool edge_waits(const Edge *edge) {
+    return edge->kind != EDGE_CLEANUP;
+}
+
+bool edge_brings(const Edge *edge) {
+    return edge->kind != EDGE_DEPENDS && edge->kind != EDGE_FOLLOWS;
 }

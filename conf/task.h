@@ -2,19 +2,55 @@
 #pragma once
 
 #include "conf/key.h"
+#include "conf/test.h"
 #include "conf/units.h"
 
+#define TASK_CONFIG "config.json"
 #define CONTAINERS_PER_JOB_MAX INT64_C(1000000)
 
 typedef enum { RUNTIME_AUTO, RUNTIME_NATIVE, RUNTIME_JVM, RUNTIME_MONO, RUNTIME_DOTNET } Runtime;
 
-typedef enum { SANDBOX_DEFAULT, SANDBOX_NONE } SandboxKind;
+typedef enum { SANDBOX_DEFAULT, SANDBOX_NONE, SANDBOX_STRICT, SANDBOXES } SandboxKind;
+
+typedef enum {
+    FORM_LITERAL,
+    FORM_EXPANDED, /* references to variables are replaced */
+    FORM_SCRIPT,   /* sh, -c and the user's text */
+} CommandForm;
+
+/* Its paths are as typed. */
+typedef struct {
+    const char *main;
+    const char *jar;
+    Strings classpath;
+    Strings options;
+    Strings args;
+} Jvm;
+
+/* What another task is to this one. */
+typedef enum {
+    EDGE_AFTER,   /* must pass first */
+    EDGE_SETUP,   /* must end first, and not fail */
+    EDGE_DEPENDS, /* must end first, and belongs in the same shard */
+    EDGE_FOLLOWS, /* must end first */
+    EDGE_CLEANUP, /* is only brought along */
+} EdgeKind;
+
+typedef struct {
+    uint32_t task; /* its place in the job */
+    EdgeKind kind;
+} Edge;
+
+#define EDGES_FOR_EACH(edge, owner)                                                                \
+    for (const Edge *edge = (owner)->edges; edge && edge < (owner)->edges + (owner)->edge_count;   \
+         edge++)
 
 /* Its strings belong to the job's arena. A field that is 0 or NULL was not set. */
 typedef struct {
     const char *name;
     const char *item; /* the line of a list that the task was made from */
-    Strings command;
+    Strings command;  /* NULL if `jvm` says what to run, or if a test's program is missing */
+    Jvm jvm;
     int64_t count;
     Amount amount;
     int64_t processes;
@@ -22,11 +58,24 @@ typedef struct {
     int64_t grace_ms;
     int64_t retries;
     int64_t skip_code;
+    int64_t estimate_ms;
+    int64_t past_ms;    /* how long it took in earlier runs */
+    Strings shared_env; /* what all of the job's tasks have, before their own */
     Strings env;
     const char *workdir;
+    Strings shared_files;
     Strings files;
+    const char *config;
+    Strings junit;
+    Strings writable;
+    const char *seccomp;
+    Strings after;
+    Edge *edges;
+    uint32_t edge_count;
+    CommandForm form;
     Runtime runtime;
     SandboxKind sandbox;
+    const Test *test;
 } Task;
 
 extern const Key TASK_KEYS[];
@@ -34,8 +83,19 @@ extern const Key TASK_KEYS[];
 /* A task with every default. */
 Task task_initial(void);
 
-/* The checks that need more than one key, or a look at the files that a key names. */
-bool task_check(const Task *task, GError **error);
+/* The checks that need more than one key, or a look at the files that a key names. A file may be
+ * missing if the task is after another, which could make it. */
+bool task_check_files(const Task *task, GError **error);
+bool task_check_writable(const Task *task, GError **error);
+
+/* Whether those checks must give the same for both. */
+bool task_shares_paths(const Task *task, const Task *other);
 
 /* The name that a staged file has in the container's folder. */
 char *task_staged_name(const char *path);
+
+/* The first word of its command or script. */
+char *task_program(const Task *task);
+
+bool edge_waits(const Edge *edge);
+bool edge_brings(const Edge *edge);

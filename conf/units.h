@@ -9,6 +9,7 @@
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)
 #define TIB (KIB * GIB)
+#define YEAR_MS (INT64_C(365) * 24 * 3600 * 1000)
 #define MILLICORES_PER_CORE INT64_C(1000)
 
 /* Stands for a figure that was not measured. Events show it as null. */

@@ -48,3 +48,23 @@ bool variable_check_assignment(const char *text, GError **error) {
         return error_set(error, "%.*s is set by Skerry; choose another name", (int)length, text);
     return true;
 }
+
+bool variable_check_references(const char *text, bool has_item, GError **error) {
+    const char *values[VARIABLES];
+    for (Variable variable = 0; variable < VARIABLES; variable++)
+        values[variable] = variable != VARIABLE_ITEM || has_item ? "" : NULL;
+    g_autofree char *expanded = variable_expand(text, values, error);
+    return expanded;
+}
+
+Strings variables_set(Strings environment, const char *name, const char *value, Arena *arena) {
+    const char *assignment = arena_adopt(arena, g_strconcat(name, "=", value, NULL));
+    const char **list = (const char **)arena_append(arena, environment, NULL);
+    size_t kept = 0;
+    for (Strings old = environment; *old; old++)
+        if (strncmp(*old, assignment, strlen(name) + 1) != 0)
+            list[kept++] = *old;
+    list[kept] = value ? assignment : NULL;
+    list[kept + 1] = NULL;
+    return list;
+}

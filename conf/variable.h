@@ -1,8 +1,9 @@
 /* The SKERRY_* variables that an evaluator gets, and ${SKERRY_...} references to them. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
+
+#include "conf/arena.h"
 
 typedef enum {
     VARIABLE_JOB,
@@ -28,3 +29,9 @@ char *variable_expand(const char *text, const char *const values[VARIABLES], GEr
 
 /* Whether `text` is a NAME=VALUE that a user may set. */
 bool variable_check_assignment(const char *text, GError **error);
+
+/* Whether a task has each variable that `text` refers to. Only one from a list has an item. */
+bool variable_check_references(const char *text, bool has_item, GError **error);
+
+/* A new environment. A value of NULL unsets the variable. */
+Strings variables_set(Strings environment, const char *name, const char *value, Arena *arena);

@@ -74,6 +74,8 @@ static void pipe_read(Capture *capture) {
     if (count <= 0)
         return;
     log_write(&capture->log, piece, count);
+    if (capture->matcher)
+        matcher_add(capture->matcher, piece, count);
     phrases_count(capture, count);
     if (capture->echo) {
         capture->echo_start = PHRASE_MAX_BYTES;
@@ -90,6 +92,13 @@ void capture_step(Capture *capture, short events) {
         pipe_read(capture);
     else
         pipe_close(capture);
+}
+
+void capture_catch_up(Capture *capture) {
+    int waiting = 0;
+    ioctl(capture->pipe, FIONREAD, &waiting);
+    for (; waiting > 0; waiting -= CAPTURE_BYTES)
+        pipe_read(capture);
 }
 
 void capture_finish(Capture *capture) {

@@ -7,6 +7,7 @@
 
 #include "conf/arena.h"
 #include "launch/log.h"
+#include "launch/matcher.h"
 
 enum { PHRASE_MAX_BYTES = 64, CAPTURE_BYTES = 65536 };
 
@@ -25,6 +26,7 @@ typedef struct {
     size_t echo_end;
     Log log;
     Phrase *phrases;
+    Matcher *matcher;                             /* or NULL */
     char bytes[PHRASE_MAX_BYTES + CAPTURE_BYTES]; /* the end of the last piece, then this one */
 } Capture;
 
@@ -39,6 +41,9 @@ void capture_step(Capture *capture, short events);
 
 /* The evaluator is gone: read what the pipe holds now, and don't wait for its end. */
 void capture_finish(Capture *capture);
+
+/* Reads what the pipe holds now. Only for a stream that is not echoed. */
+void capture_catch_up(Capture *capture);
 
 /* Gives up on the echo. The log still gets the rest. */
 void capture_mute(Capture *capture);

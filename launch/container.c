@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,10 +11,11 @@
 #include "launch/capture.h"
 #include "launch/feed.h"
 #include "launch/folder.h"
+#include "launch/init.h"
 #include "launch/jvm.h"
 #include "launch/outcome.h"
 #include "launch/runtime.h"
-#include "launch/spawn.h"
+#include "launch/staging.h"
 #include "sandbox/process.h"
 #include "sandbox/pseudofile.h"
 #include "sandbox/watchdog.h"
@@ -29,6 +29,7 @@ enum {
 
 typedef enum {
     PHASE_RUNNING,
+    PHASE_LINGERING,
     PHASE_STACKS, /* JVMs are printing their stacks */
     PHASE_GRACE,
     PHASE_KILLING,
@@ -39,8 +40,12 @@ enum { PHRASE_STACKS = SIGNS, PHRASES };
 
 struct Container {
     Berth berth;
-    pid_t pid;
+    pid_t pid;  /* of our child: the evaluator, or its init */
+    Init *init; /* NULL unless it is strict */
     bool main_ended;
+    bool announced; /* that it lingers */
+    struct timespec began;
+    Matcher *matcher; /* or NULL */
     Phase phase;
     int64_t due_ms;        /* the phase's next step, on the container's clock */
     int64_t phase_ms;      /* when the phase began */
@@ -70,17 +75,28 @@ static void phase_enter(Container *container, Phase phase, int64_t wait_ms) {
     container->due_ms = wait_ms == INT64_MAX ? wait_ms : container->phase_ms + wait_ms;
 }
 
-static bool folders_make(const Launch *launch, GError **error) {
-    if (mkdir(launch->dir, 0777) < 0)
-        return error_set_errno(error, "cannot make its folder %s", launch->dir);
-    for (Strings file = launch->files; *file; file++) {
-        g_autofree char *name = task_staged_name(*file);
-        g_autofree char *target = g_build_filename(launch->dir, name, NULL);
-        if (!folder_copy(*file, target, launch->unstaged, error))
-            return false;
-    }
-    return mkdir(launch->tmp, 0700) == 0 ||
-           error_set_errno(error, "cannot make its temporary folder %s", launch->tmp);
+/* Patterns are matched against both streams in the order that they were written, so then the two
+ * share one pipe. */
+static void process_start(Container *container, int out, int err, GError **error) {
+    const Berth *berth = &container->berth;
+    Spawn spawn = {berth->launch,
+                   berth->group,
+                   berth->ruleset,
+                   {out, container->matcher ? out : err},
+                   container->feed ? container->feed->evaluator_end : STDIN_FILENO,
+                   berth->filter,
+                   namespaces_plan(berth->launch->isolation)};
+    if (berth->launch->isolation != ISOLATION_STRICT)
+        container->pid = spawn_evaluator(&spawn, error);
+    else if ((container->init = init_start(&spawn, error)))
+        container->pid = container->init->pid;
+}
+
+static void container_free(Container *container) {
+    g_clear_pointer(&container->feed, feed_close);
+    g_clear_pointer(&container->matcher, matcher_free);
+    g_clear_pointer(&container->init, init_free);
+    g_free(container);
 }
 
 static bool evaluator_start(Container *container, GError **error) {
@@ -90,13 +106,12 @@ static bool evaluator_start(Container *container, GError **error) {
     int err[2] = {-1, -1};
     if (launch->spool && !(container->feed = feed_new(launch->spool, error)))
         return false;
-    int input = container->feed ? container->feed->evaluator_end : STDIN_FILENO;
+    container->matcher = matcher_new(launch->patterns);
     container->origin_us = g_get_monotonic_time();
     if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
         error_set_errno(error, "cannot make a pipe");
     else
-        container->pid = spawn_evaluator(
-            &(Spawn){launch, berth->group, berth->ruleset, {out[1], err[1]}, input}, error);
+        process_start(container, out[1], err[1], error);
     const int *pipes[STREAMS] = {out, err};
     for (int stream = 0; stream < STREAMS; stream++) {
         close(pipes[stream][1]);
@@ -107,32 +122,38 @@ static bool evaluator_start(Container *container, GError **error) {
                      log_new(path, launch->log_max_bytes), launch->echo[stream],
                      container->phrases);
     }
+    container->captures[STREAM_STDOUT].matcher = container->matcher;
     return container->pid > 0;
 }
 
 Container *container_start(const Berth *berth, GError **error) {
     const Launch *launch = berth->launch;
     /* The captures' buffers are left untouched, so a silent container never pays for them. */
-    g_autofree Container *container = g_new(Container, 1);
+    Container *container = g_new(Container, 1);
     memset(container, 0, offsetof(Container, captures));
     container->berth = *berth;
     for (Sign sign = 0; sign < SIGNS; sign++)
         container->phrases[sign].text = runtime_signs(launch->runtime)[sign] ?: "";
     container->phrases[PHRASE_STACKS].text = "";
-    if (!folders_make(launch, error) || !group_open(berth->group, &launch->limits, error) ||
-        !evaluator_start(container, error)) {
+    if (!staging_prepare(launch, &container->began, error) ||
+        !group_open(berth->group, &launch->limits, error) || !evaluator_start(container, error)) {
         group_close(berth->group, false);
         folder_remove(launch->tmp);
-        g_clear_pointer(&container->feed, feed_close);
+        container_free(container);
         return NULL;
     }
-    container->watchdog = watchdog_start(berth->group->site, &launch->limits, 0);
+    Limits watched = {launch->limits.amount, launch->limits.processes + !!container->init};
+    container->watchdog = watchdog_start(berth->group->site, &watched, 0);
     container->due_ms = launch->timeout_ms ?: INT64_MAX;
-    return g_steal_pointer(&container);
+    return container;
 }
 
-pid_t container_pid(const Container *container) {
-    return container->pid;
+Start container_describe(const Container *container) {
+    const Berth *berth = &container->berth;
+    const Init *init = container->init;
+    return (Start){init ? init->evaluator : container->pid,
+                   berth->filter.size || berth->launch->profile.size,
+                   init ? init->landlock : berth->ruleset >= 0};
 }
 
 /* Once the main process is reaped, the number of its group may be someone else's. */
@@ -163,55 +184,74 @@ static void flush_begin(Container *container) {
     phase_enter(container, PHASE_FLUSHING, container->hurried ? ECHO_PATIENCE_MS : INT64_MAX);
 }
 
-static void child_collect(Container *container, pid_t pid) {
-    if (pid == container->pid && !container->main_ended) {
-        container->evidence.wall_ms = clock_ms(container);
-        kill(-pid, SIGKILL);
+static void child_collect(Container *container, pid_t pid, int status, const struct rusage *usage) {
+    container->reaped_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * G_USEC_PER_SEC +
+                            usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+    container->largest_bytes = MAX(container->largest_bytes, usage->ru_maxrss * KIB);
+    if (pid != container->pid || container->main_ended)
+        return;
+    const Init *init = container->init;
+    container->evidence.wall_ms = clock_ms(container);
+    container->evidence.status = init && init->ended ? init->status : status;
+    container->evidence.leaked = init && init->leaked;
+    container->main_ended = true;
+}
+
+static bool linger_begin(Container *container) {
+    Launch *launch = container->berth.launch;
+    if (container->phase != PHASE_RUNNING || !launch->lingering.memory_bytes)
+        return false;
+    launch->limits.amount = launch->lingering;
+    if (!group_shrink(container->berth.group, launch->lingering)) {
+        container->evidence.usage.breach = BREACH_MEMORY;
+        return false;
     }
-    int status = 0;
-    struct rusage usage = {0};
-    wait4(pid, &status, __WALL, &usage);
-    container->reaped_us += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * G_USEC_PER_SEC +
-                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
-    container->largest_bytes = MAX(container->largest_bytes, usage.ru_maxrss * KIB);
-    if (pid == container->pid && !container->main_ended) {
-        container->evidence.status = status;
-        container->main_ended = true;
-    }
+    if (container->watchdog.memory_bytes != INT64_MAX)
+        container->watchdog.memory_bytes = launch->lingering.memory_bytes;
+    phase_enter(container, PHASE_LINGERING, INT64_MAX);
+    return true;
 }
 
 /* The keeper is a subreaper, so having no child means that the container has no process. */
 void container_reap(Container *container) {
-    while (container->phase < PHASE_FLUSHING) {
-        siginfo_t child = {0};
-        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0) {
-            flush_begin(container);
-        } else if (child.si_pid) {
-            child_collect(container, child.si_pid);
-        } else {
-            if (container->main_ended && container->phase < PHASE_KILLING)
-                processes_kill(container);
-            return;
-        }
+    bool main_was_running = !container->main_ended;
+    int status = 0;
+    struct rusage usage;
+    pid_t pid = 0;
+    while (container->phase < PHASE_FLUSHING &&
+           (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0)
+        child_collect(container, pid, status, &usage);
+    if (pid < 0) {
+        flush_begin(container);
+    } else if (main_was_running && container->main_ended && !linger_begin(container)) {
+        container->evidence.leaked = container->phase == PHASE_RUNNING;
+        kill(-container->pid, SIGKILL);
+        processes_kill(container);
     }
 }
 
+static void stacks_begin(Container *container) {
+    container->hurried = true;
+    container->phrases[PHRASE_STACKS].text = JVM_STACKS_END;
+    container->jvms = jvm_request_stacks();
+    phase_enter(container, PHASE_STACKS, STACKS_PATIENCE_MS);
+}
+
 /* The first cause stands, except that a signal to all of Skerry's processes is a cancellation. */
-void container_stop(Container *container, Reason reason, int signal) {
+void container_stop(Container *container, Stop stop) {
     container_pause(container, false);
     container_reap(container);
     container->hurried = true;
-    Evidence *evidence = &container->evidence;
-    if (container->phase == PHASE_RUNNING || evidence->stop == REASON_LOST) {
-        evidence->stop = reason;
-        evidence->stop_signal = signal;
-    }
+    if (container->phase == PHASE_RUNNING || container->evidence.stop.reason == REASON_LOST)
+        container->evidence.stop = stop;
     if (container->phase == PHASE_FLUSHING)
-        phase_enter(container, PHASE_FLUSHING, signal == SIGKILL ? 0 : ECHO_PATIENCE_MS);
-    else if (signal == SIGKILL)
+        phase_enter(container, PHASE_FLUSHING, stop.signal == SIGKILL ? 0 : ECHO_PATIENCE_MS);
+    else if (stop.signal == SIGKILL)
         processes_kill(container);
+    else if (stop.reason == REASON_TIMEOUT && container->phase == PHASE_RUNNING)
+        stacks_begin(container);
     else if (container->phase < PHASE_GRACE)
-        grace_begin(container, signal);
+        grace_begin(container, stop.signal);
 }
 
 void container_pause(Container *container, bool paused) {
@@ -226,19 +266,13 @@ void container_pause(Container *container, bool paused) {
     container->paused_us = paused ? now_us : 0;
 }
 
-static void timeout_begin(Container *container) {
-    container->evidence.stop = REASON_TIMEOUT;
-    container->hurried = true;
-    container->phrases[PHRASE_STACKS].text = JVM_STACKS_END;
-    container->jvms = jvm_request_stacks();
-    phase_enter(container, PHASE_STACKS, STACKS_PATIENCE_MS);
-}
-
 static void phase_expire(Container *container) {
     switch (container->phase) {
     case PHASE_RUNNING:
-        timeout_begin(container);
+        container->evidence.stop.reason = REASON_TIMEOUT;
+        stacks_begin(container);
         break;
+    case PHASE_LINGERING:
     case PHASE_STACKS:
         grace_begin(container, SIGTERM);
         break;
@@ -315,7 +349,8 @@ static void usage_read(Container *container) {
     Group *group = container->berth.group;
     Usage *usage = &container->evidence.usage;
     Breach seen = usage->breach;
-    *usage = group_close(group, container->berth.ruleset >= 0 && !container->evidence.survivors);
+    bool untouchable = container->berth.ruleset >= 0 || container->init;
+    *usage = group_close(group, untouchable && !container->evidence.survivors);
     usage->breach = seen ?: usage->breach;
     if (usage->cpu_ms == UNKNOWN)
         usage->cpu_ms = container->reaped_us / G_TIME_SPAN_MILLISECOND;
@@ -323,15 +358,31 @@ static void usage_read(Container *container) {
         usage->peak_bytes = watched_peak_bytes(container);
 }
 
+static Exit evidence_judge(Container *container) {
+    Evidence *evidence = &container->evidence;
+    for (Sign sign = 0; sign < SIGNS; sign++)
+        evidence->signs[sign] = container->phrases[sign].count;
+    evidence->stacks = container->phrases[PHRASE_STACKS].count;
+    Exit exit = outcome_judge(container->berth.launch, evidence, container->berth.arena);
+    if (container->matcher && exit.reason == REASON_EXIT)
+        exit.undecided = !matcher_finish(container->matcher, exit.matches);
+    return exit;
+}
+
+bool container_take_lingering(Container *container, Exit *exit) {
+    if (container->phase != PHASE_LINGERING || container->announced)
+        return false;
+    capture_catch_up(&container->captures[STREAM_STDOUT]);
+    *exit = evidence_judge(container);
+    return container->announced = true;
+}
+
 Exit container_finish(Container *container) {
     const Berth *berth = &container->berth;
     Evidence *evidence = &container->evidence;
     usage_read(container);
     folder_remove(berth->launch->tmp);
-    const Phrase *phrases = container->phrases;
-    for (Sign sign = 0; sign < SIGNS; sign++)
-        evidence->signs[sign] = phrases[sign].count;
-    evidence->stacks = phrases[PHRASE_STACKS].count;
+    staging_collect(berth->launch, container->began);
     int echo_error = 0;
     for (int stream = 0; stream < STREAMS; stream++) {
         Capture *capture = &container->captures[stream];
@@ -339,12 +390,12 @@ Exit container_finish(Container *container) {
         evidence->log_error = evidence->log_error ?: capture->log.error;
         echo_error = echo_error ?: capture->echo_error;
     }
-    Exit exit = outcome_judge(berth->launch, evidence, berth->arena);
+    Exit exit = evidence_judge(container);
     if (!container->main_ended)
         exit.exit_code = exit.wall_ms = UNKNOWN;
     exit.echo_closed = echo_error == EPIPE;
     exit.echo_error = echo_error && !exit.echo_closed ? g_strerror(echo_error) : NULL;
-    exit.input_spent = container->feed && !feed_close(container->feed);
-    g_free(container);
+    exit.input_spent = container->feed && !feed_close(g_steal_pointer(&container->feed));
+    container_free(container);
     return exit;
 }

@@ -1,5 +1,7 @@
 /* One container's life in its keeper, from the launch to the evidence about its end. It ends when
- * its main process does: then what is left is killed, and only then are the counters read. */
+ * its main process does: then what is left is killed, and only then are the counters read. The one
+ * exception is a fixture's set-up, whose daemons linger, under lower limits, until it is stopped.
+ */
 #pragma once
 
 #include <poll.h>
@@ -12,16 +14,17 @@ typedef struct Container Container;
 
 /* All of these outlive the container. */
 typedef struct {
-    const Launch *launch;
+    Launch *launch;
     Group *group;
-    int ruleset; /* Landlock's, or -1 */
+    Filter filter; /* the sandbox's */
+    int ruleset;   /* Landlock's, or -1 */
     Arena *arena;
 } Berth;
 
 /* NULL, with nothing left behind but its folder, if it could not start. */
 Container *container_start(const Berth *berth, GError **error);
 
-pid_t container_pid(const Container *container);
+Start container_describe(const Container *container);
 
 /* Fills in what to wait for, besides SIGCHLD, and returns poll's timeout. */
 int container_wish(const Container *container, struct pollfd polls[CONTAINER_POLLS]);
@@ -32,8 +35,10 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
 /* To be called for each SIGCHLD. */
 void container_reap(Container *container);
 
-/* Sends `signal`, and KILL after the grace. For REASON_LOST it is the one that the keeper got. */
-void container_stop(Container *container, Reason reason, int signal);
+/* True once, when it has begun to linger. */
+bool container_take_lingering(Container *container, Exit *exit);
+
+void container_stop(Container *container, Stop stop);
 
 /* Stops or continues its processes and its clock. */
 void container_pause(Container *container, bool paused);

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -11,8 +10,6 @@
 
 #include "conf/error.h"
 #include "conf/units.h"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
 
 static bool file_copy(const char *from, const char *to, mode_t mode) {
     int source = open(from, O_RDONLY | O_CLOEXEC);

@@ -41,13 +41,14 @@ static void words_add_file(GPtrArray *words, const Launch *launch, const char *n
 }
 
 /* What follows the main class, jar or module is the program's own. */
-static void options_add_command(GPtrArray *options, const Launch *launch, Arena *arena) {
+static void options_add_command(GPtrArray *options, Strings command, const Launch *launch,
+                                Arena *arena) {
     g_autoptr(GPtrArray) words = g_ptr_array_new();
-    for (Strings word = launch->command + 1; *word; word++) {
+    for (Strings word = command + 1; *word; word++) {
         if (**word == '@')
             words_add_file(words, launch, *word + 1, arena);
         else
-            g_ptr_array_add(words, (char *)*word);
+            g_ptr_array_add(words, (char *)arena_copy(arena, *word));
     }
     for (size_t i = 0; i < words->len; i++) {
         char *word = words->pdata[i];
@@ -65,8 +66,13 @@ static GPtrArray *options_find(const Launch *launch, Arena *arena) {
     GPtrArray *options = g_ptr_array_new();
     words_add_text(options, launch_variable(launch, "JAVA_TOOL_OPTIONS"), arena);
     words_add_text(options, launch_variable(launch, "JDK_JAVA_OPTIONS"), arena);
+    g_auto(GStrv) script = NULL;
     if (!launch->scripted)
-        options_add_command(options, launch, arena);
+        options_add_command(options, launch->command, launch, arena);
+    else if (strings_count(launch->command) > 2 && g_str_equal(launch->command[1], "-c") &&
+             g_shell_parse_argv(launch->command[2], NULL, &script, NULL) &&
+             g_str_has_suffix(*script, "java"))
+        options_add_command(options, (Strings)script, launch, arena);
     words_add_text(options, launch_variable(launch, "_JAVA_OPTIONS"), arena);
     return options;
 }

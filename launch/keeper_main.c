@@ -31,7 +31,7 @@ typedef struct {
     Container *container;
 } Keeper;
 
-/* The filter binds the keeper, so that each evaluator inherits it at no cost. */
+/* The default filter binds the keeper, so that each evaluator inherits it at no cost. */
 static void keeper_set_up(Keeper *keeper) {
     const Setup *setup = &keeper->setup;
     keeper->group = group_new(&setup->site, getpid());
@@ -39,11 +39,10 @@ static void keeper_set_up(Keeper *keeper) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = setup->open_files;
     setrlimit(RLIMIT_NOFILE, &files);
-    if (!setup->sandboxed)
+    if (setup->sandbox != SANDBOX_DEFAULT)
         return;
     keeper->ruleset = confine_make_ruleset(&setup->site);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        (setup->filter && !confine_load_filter(setup->filter, setup->filter_bytes)))
+    if (confine_load_filter(setup->filter) < 0)
         error_set_errno(&keeper->setup_error, "cannot load the seccomp filter");
 }
 
@@ -54,15 +53,15 @@ static void keeper_report(Keeper *keeper, Exit exit) {
 }
 
 static void keeper_launch(Keeper *keeper) {
-    Berth berth = {&keeper->launch, keeper->group, keeper->ruleset, keeper->launch_arena};
+    Berth berth = {&keeper->launch, keeper->group, keeper->setup.filter, keeper->ruleset,
+                   keeper->launch_arena};
     g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
     keeper->container = error ? NULL : container_start(&berth, &error);
     if (!keeper->container) {
         keeper_report(keeper, exit_launch_failed(error, berth.arena));
         return;
     }
-    Start start = {container_pid(keeper->container),
-                   keeper->setup.sandboxed && keeper->setup.filter, keeper->ruleset >= 0};
+    Start start = container_describe(keeper->container);
     if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG)
         stray_note(keeper->setup.tmp, start.pid);
     message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_STARTED, .start = start});
@@ -80,8 +79,8 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
         keeper_launch(keeper);
     } else if (message->kind == MESSAGE_QUIT) {
         keeper->dismissed = true;
-    } else if (keeper->container && message->kind == MESSAGE_CANCEL) {
-        container_stop(keeper->container, REASON_CANCELLED, message->signal);
+    } else if (keeper->container && message->kind == MESSAGE_STOP) {
+        container_stop(keeper->container, message->stop);
     } else if (keeper->container) {
         container_pause(keeper->container, message->kind == MESSAGE_PAUSE);
     }
@@ -90,7 +89,7 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
 static void keeper_listen(Keeper *keeper) {
     keeper->engine_gone = !message_receive(KEEPER_SOCKET_FD, keeper->inbox);
     if (keeper->engine_gone && keeper->container)
-        container_stop(keeper->container, REASON_CANCELLED, SIGKILL);
+        container_stop(keeper->container, (Stop){REASON_CANCELLED, SIGKILL});
     while (keeper->inbox->len) {
         g_autoptr(Arena) arena = arena_new();
         Message message;
@@ -108,7 +107,7 @@ static void keeper_take_signal(Keeper *keeper) {
     if (signal.ssi_signo == SIGCHLD)
         container_reap(keeper->container);
     else
-        container_stop(keeper->container, REASON_LOST, (int)signal.ssi_signo);
+        container_stop(keeper->container, (Stop){REASON_LOST, (int)signal.ssi_signo});
 }
 
 static void keeper_step(Keeper *keeper) {
@@ -124,6 +123,9 @@ static void keeper_step(Keeper *keeper) {
         keeper_listen(keeper);
     if (container && container_step(container, polls + POLL_CONTAINER))
         keeper_report(keeper, container_finish(container));
+    Message lingering = {MESSAGE_LINGERING};
+    if (keeper->container && container_take_lingering(keeper->container, &lingering.exit))
+        message_send(KEEPER_SOCKET_FD, &lingering);
 }
 
 static void signal_interrupt(int signal) {

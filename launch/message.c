@@ -6,8 +6,9 @@
 #include <sys/socket.h>
 
 const char *const STREAM_NAMES[STREAMS] = {"stdout", "stderr"};
-const char *const REASON_NAMES[] = {"exit",     "signal",        "timeout",   "oom",
-                                    "heap-oom", "launch-failed", "cancelled", "lost"};
+const char *const REASON_NAMES[] = {"exit",      "signal",   "timeout",
+                                    "oom",       "heap-oom", "launch-failed",
+                                    "cancelled", "lost",     "peer-failed"};
 
 typedef struct {
     GByteArray *out; /* NULL when reading */
@@ -60,8 +61,8 @@ static void wire_setup(Wire *wire, Setup *setup) {
     for (Controller controller = 0; controller < CONTROLLERS; controller++)
         wire_text(wire, &setup->site.groups[controller]);
     wire_text(wire, &setup->tmp);
-    WIRE_NUMBER(wire, setup->sandboxed);
-    wire_bytes(wire, &setup->filter, &setup->filter_bytes);
+    WIRE_NUMBER(wire, setup->sandbox);
+    wire_bytes(wire, &setup->filter.program, &setup->filter.size);
     WIRE_NUMBER(wire, setup->open_files);
 }
 
@@ -74,6 +75,16 @@ static void wire_launch(Wire *wire, Launch *launch) {
     wire_text(wire, &launch->dir);
     wire_text(wire, &launch->tmp);
     wire_strings(wire, &launch->files);
+    wire_text(wire, &launch->config);
+    wire_strings(wire, &launch->required);
+    wire_strings(wire, &launch->junit);
+    for (PatternKind kind = 0; kind < PATTERN_KINDS; kind++)
+        wire_strings(wire, &launch->patterns[kind]);
+    WIRE_NUMBER(wire, launch->isolation);
+    wire_strings(wire, &launch->writable);
+    wire_bytes(wire, &launch->profile.program, &launch->profile.size);
+    WIRE_NUMBER(wire, launch->lingering.memory_bytes);
+    WIRE_NUMBER(wire, launch->lingering.millicores);
     wire_text(wire, &launch->spool);
     WIRE_NUMBER(wire, launch->limits.amount.memory_bytes);
     WIRE_NUMBER(wire, launch->limits.amount.millicores);
@@ -105,6 +116,10 @@ static void wire_exit(Wire *wire, Exit *exit) {
     WIRE_NUMBER(wire, exit->input_spent);
     WIRE_NUMBER(wire, exit->not_found);
     WIRE_NUMBER(wire, exit->forks_refused);
+    WIRE_NUMBER(wire, exit->leaked);
+    WIRE_NUMBER(wire, exit->undecided);
+    for (PatternKind kind = 0; kind < PATTERN_KINDS; kind++)
+        WIRE_NUMBER(wire, exit->matches[kind]);
 }
 
 static void wire_message(Wire *wire, Message *message) {
@@ -115,14 +130,17 @@ static void wire_message(Wire *wire, Message *message) {
     case MESSAGE_LAUNCH:
         wire_launch(wire, &message->launch);
         break;
-    case MESSAGE_CANCEL:
-        WIRE_NUMBER(wire, message->signal);
+    case MESSAGE_STOP:
+        WIRE_NUMBER(wire, message->stop.reason);
+        WIRE_NUMBER(wire, message->stop.signal);
+        WIRE_NUMBER(wire, message->stop.job_timeout_ms);
         break;
     case MESSAGE_STARTED:
         WIRE_NUMBER(wire, message->start.pid);
         WIRE_NUMBER(wire, message->start.seccomp);
         WIRE_NUMBER(wire, message->start.landlock);
         break;
+    case MESSAGE_LINGERING:
     case MESSAGE_EXITED:
         wire_exit(wire, &message->exit);
         break;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "conf/task.h"
+#include "sandbox/confine.h"
 #include "sandbox/group.h"
+#include "sandbox/namespaces.h"
 
 /* The descriptors that a keeper starts with. Its standard input is its evaluators'. */
 enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD = 4 };
@@ -20,6 +22,7 @@ typedef enum {
     REASON_LAUNCH_FAILED,
     REASON_CANCELLED,
     REASON_LOST,
+    REASON_PEER_FAILED,
 } Reason;
 
 extern const char *const REASON_NAMES[];
@@ -28,9 +31,8 @@ extern const char *const REASON_NAMES[];
 typedef struct {
     Site site;
     const char *tmp; /* the run's temporary folder */
-    bool sandboxed;
-    const char *filter; /* NULL if the kernel takes none */
-    size_t filter_bytes;
+    SandboxKind sandbox;
+    Filter filter;
     uint64_t open_files; /* the limit that Skerry was started with */
 } Setup;
 
@@ -43,6 +45,14 @@ typedef struct {
     const char *dir;
     const char *tmp;
     Strings files;
+    const char *config;
+    Strings required; /* files without which it must not start */
+    Strings junit;
+    Strings patterns[PATTERN_KINDS];
+    Isolation isolation;
+    Strings writable;
+    Filter profile;
+    Amount lingering;  /* what its daemons may keep after its main process; if 0, they are killed */
     const char *spool; /* keeps the input for a retry; or NULL */
     Limits limits;
     int64_t timeout_ms; /* 0 for none */
@@ -72,7 +82,17 @@ typedef struct {
     bool input_spent;   /* a retry would not get the same input */
     bool not_found;     /* a launch failed for want of a file */
     bool forks_refused; /* it reached the cap on processes */
+    bool leaked;        /* processes outlived the main one, and were killed */
+    bool undecided;     /* a pattern could not be matched */
+    int matches[PATTERN_KINDS];
 } Exit;
+
+/* An order to end a container: `signal`, and KILL after the grace. */
+typedef struct {
+    Reason reason; /* for REASON_LOST, the signal is the one that the keeper got */
+    int signal;
+    int64_t job_timeout_ms;
+} Stop;
 
 typedef struct {
     pid_t pid;
@@ -83,11 +103,12 @@ typedef struct {
 typedef enum {
     MESSAGE_SETUP,
     MESSAGE_LAUNCH,
-    MESSAGE_CANCEL, /* sends `signal`, and KILL after the grace */
+    MESSAGE_STOP,
     MESSAGE_PAUSE,
     MESSAGE_RESUME,
     MESSAGE_QUIT, /* the run goes on without this keeper */
     MESSAGE_STARTED,
+    MESSAGE_LINGERING, /* with the Exit of its main process */
     MESSAGE_EXITED,
 } MessageKind;
 
@@ -96,7 +117,7 @@ typedef struct {
     union {
         Setup setup;
         Launch launch;
-        int signal;
+        Stop stop;
         Start start;
         Exit exit;
     };

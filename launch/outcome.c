@@ -33,8 +33,8 @@ static bool heap_was_full(const Launch *launch, const Evidence *evidence) {
 static Reason reason_find(const Launch *launch, const Evidence *evidence) {
     if (evidence->survivors)
         return REASON_LOST;
-    if (evidence->stop != REASON_EXIT)
-        return evidence->stop;
+    if (evidence->stop.reason != REASON_EXIT)
+        return evidence->stop.reason;
     if (evidence->usage.breach)
         return evidence->usage.breach == BREACH_PROCESSES ? REASON_SIGNAL : REASON_OOM;
     if (heap_was_full(launch, evidence))
@@ -75,15 +75,19 @@ static void reason_describe(GString *text, const Launch *launch, const Evidence 
     if (exit->reason == REASON_OOM || exit->reason == REASON_HEAP_OOM)
         memory_describe(text, launch, evidence, exit->reason);
     else if (exit->reason == REASON_TIMEOUT)
-        g_string_printf(text, "timed out: its limit is %s.%s", time_format(launch->timeout_ms).text,
+        g_string_printf(text, "timed out: its %slimit is %s.%s",
+                        evidence->stop.job_timeout_ms ? "job's " : "",
+                        time_format(evidence->stop.job_timeout_ms ?: launch->timeout_ms).text,
                         evidence->stacks ? " Its threads' stacks are in its output." : "");
     else if (exit->reason == REASON_CANCELLED)
         g_string_printf(text, "was cancelled after %s.", wall.text);
+    else if (exit->reason == REASON_PEER_FAILED)
+        g_string_printf(text, "was stopped after %s, because another task failed.", wall.text);
     else if (evidence->survivors)
         g_string_assign(text, "left processes that KILL did not end.");
     else if (exit->reason == REASON_LOST)
         g_string_printf(text, "was stopped because its keeper got %s.",
-                        signal_format(evidence->stop_signal).text);
+                        signal_format(evidence->stop.signal).text);
     else if (evidence->usage.breach == BREACH_PROCESSES)
         g_string_printf(text,
                         "was killed by the watchdog after %s: it had more than its limit of "
@@ -121,6 +125,9 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
                                       "It reached its limit of %" PRId64
                                       " processes and threads, which --processes sets",
                                       launch->limits.processes));
+    exit.leaked = evidence->leaked && (exit.reason == REASON_EXIT || exit.reason == REASON_SIGNAL);
+    if (exit.leaked)
+        remark_add(text, "It left processes running, which were killed");
     if (exit.log_error)
         remark_add(text, arena_printf(arena, "Its log is incomplete: %s", exit.log_error));
     exit.message = text->len ? arena_copy(arena, text->str) : NULL;

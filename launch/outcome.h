@@ -7,8 +7,8 @@ typedef struct {
     int status; /* of the main process, from wait */
     int64_t wall_ms;
     Usage usage;
-    Reason stop;       /* why the keeper stopped it; REASON_EXIT if it did not */
-    int stop_signal;   /* that the keeper itself got, for REASON_LOST */
+    Stop stop; /* its reason is REASON_EXIT if the keeper did not stop it */
+    bool leaked;
     bool signs[SIGNS]; /* that were in its output */
     bool stacks;       /* a JVM printed its threads' stacks */
     bool survivors;    /* processes outlived KILL */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "conf/error.h"
+#include "conf/variable.h"
 #include "launch/jvm.h"
 
 /* A JVM was seen to use 46M beyond its heap. */
@@ -14,15 +15,7 @@ const char *launch_variable(const Launch *launch, const char *name) {
 }
 
 void launch_set_variable(Launch *launch, const char *name, const char *value, Arena *arena) {
-    const char *assignment = arena_adopt(arena, g_strconcat(name, "=", value, NULL));
-    const char **list = (const char **)arena_append(arena, launch->environment, NULL);
-    size_t kept = 0;
-    for (Strings old = launch->environment; *old; old++)
-        if (strncmp(*old, assignment, strlen(name) + 1) != 0)
-            list[kept++] = *old;
-    list[kept] = value ? assignment : NULL;
-    list[kept + 1] = NULL;
-    launch->environment = list;
+    launch->environment = variables_set(launch->environment, name, value, arena);
 }
 
 int64_t launch_processors(const Launch *launch) {
@@ -102,7 +95,8 @@ static Runtime program_runtime(const char *program) {
 }
 
 Runtime runtime_find(const Task *task) {
-    return task->runtime == RUNTIME_AUTO ? program_runtime(task->command[0]) : task->runtime;
+    g_autofree char *program = task_program(task);
+    return task->runtime == RUNTIME_AUTO ? program_runtime(program) : task->runtime;
 }
 
 Strings runtime_signs(Runtime runtime) {

@@ -43,6 +43,10 @@ static int step_join_cgroups(const Child *child) {
     return 0;
 }
 
+static int step_enter_namespaces(const Child *child) {
+    return namespaces_enter(&child->spawn->namespaces);
+}
+
 static int step_connect_streams(const Child *child) {
     const int *outputs = child->spawn->outputs;
     return MIN(dup2(child->spawn->input, STDIN_FILENO), 0) ?: MIN(dup2(outputs[STREAM_STDOUT], STDOUT_FILENO), 0)
@@ -53,8 +57,19 @@ static int step_enter_folder(const Child *child) {
     return chdir(child->spawn->launch->start);
 }
 
+static int step_tighten(const Child *child) {
+    if (child->spawn->launch->isolation != ISOLATION_STRICT)
+        return 0;
+    return capabilities_drop() ?: confine_load_filter(child->spawn->filter);
+}
+
 static int step_confine(const Child *child) {
     return child->spawn->ruleset < 0 ? 0 : confine_enter(child->spawn->ruleset);
+}
+
+static int step_load_profile(const Child *child) {
+    Filter profile = child->spawn->launch->profile;
+    return profile.size ? confine_load_filter(profile) : 0;
 }
 
 static int step_unblock_signals(const Child *child) {
@@ -76,10 +91,13 @@ static int step_execute(const Child *child) {
 static const Step STEPS[] = {
     {step_lead_group, "make a process group"},
     {step_join_cgroups, "join the container's cgroup"},
+    {step_enter_namespaces, "set up its private network"},
     {step_connect_streams, "connect the input and output"},
     {step_enter_folder, "enter the folder"},
+    {step_tighten, "drop privileges"},
     {step_confine, "enter the Landlock domain"},
     {step_unblock_signals, "unblock signals"},
+    {step_load_profile, "load its seccomp profile"},
     {step_execute, "execute"},
 };
 
@@ -121,7 +139,8 @@ pid_t spawn_evaluator(const Spawn *spawn, GError **error) {
     g_autofree const char **shell_command = shell_command_new(path, spawn->launch->command);
     Child child = {spawn, path, shell_command};
     _Alignas(16) char stack[STACK_BYTES];
-    pid_t pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+    int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | spawn->namespaces.flags;
+    pid_t pid = clone(child_main, stack + sizeof stack, flags, &child);
     if (pid < 0)
         error_set_errno(error, "cannot make a process");
     if (!child.failed)

@@ -9,6 +9,8 @@ typedef struct {
     int ruleset; /* Landlock's, or -1 */
     int outputs[STREAMS];
     int input;
+    Filter filter; /* for strict, whose keeper can't be bound by it */
+    Namespaces namespaces;
 } Spawn;
 
 /* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set.

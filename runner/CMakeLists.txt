@@ -1,11 +1,22 @@
 skerry_library(runner
-  SOURCES commands/doctor.c commands/foreground.c commands/options.c commands/run.c
-          engine/engine.c engine/event.c engine/host.c engine/keepers.c engine/orphans.c
-          engine/plan.c engine/signals.c
-          report/console.c report/excerpt.c report/outlet.c report/text.c
-          store/event_log.c store/home.c store/run_folder.c
-  USES skerry_launch skerry_sched PkgConfig::UV PkgConfig::JANSSON)
+  SOURCES commands/doctor.c commands/dry_run.c commands/foreground.c commands/options.c
+          commands/report.c commands/run.c commands/schema.c commands/workload.c
+          engine/agenda.c engine/engine.c engine/event.c engine/host.c engine/keepers.c
+          engine/orphans.c engine/plan.c engine/signals.c engine/terms.c engine/words.c
+          report/console.c report/excerpt.c report/html.c report/junit.c report/live.c
+          report/markup.c report/merge.c report/outlet.c report/reports.c report/text.c
+          report/timeline.c
+          store/event_log.c store/history.c store/home.c store/record.c store/run_folder.c
+          suite/choice.c suite/ctest.c suite/fixtures.c suite/listing.c suite/shard.c
+  USES skerry_launch skerry_sched PkgConfig::UV PkgConfig::SQLITE PkgConfig::EXPAT)
 target_compile_definitions(skerry_runner
   PUBLIC SKERRY_VERSION="${PROJECT_VERSION}" SKERRY_HELPER_DIR="${HELPER_DIR}")
+
+# The HTML report's style sheet, as the bytes of an array.
+file(READ report/report.css style HEX)
+string(REGEX REPLACE ".." "0x\\0," style ${style})
+file(CONFIGURE OUTPUT report_css.inc CONTENT "${style}\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/report.css)
+target_include_directories(skerry_runner PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 skerry_program(skerry bin main.c skerry_runner)

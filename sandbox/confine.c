@@ -30,11 +30,14 @@ bool confine_has_landlock(void) {
 }
 
 /* Without the flag, kernels before 5.16 also turn on a mitigation that slows all code down. */
-bool confine_load_filter(const void *program, size_t size) {
-    struct sock_fprog filter = {size / sizeof(struct sock_filter), (struct sock_filter *)program};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) ==
-               0;
+int confine_load_filter(Filter filter) {
+    struct sock_fprog program = {filter.size / sizeof(struct sock_filter),
+                                 (struct sock_filter *)filter.program};
+    int result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (result < 0 || !filter.size)
+        return result;
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                        &program);
 }
 
 static void ruleset_allow(int ruleset, const char *name) {

@@ -10,11 +10,17 @@
 bool confine_has_seccomp(void);
 bool confine_has_landlock(void);
 
+/* A compiled seccomp program; there is none if its size is 0. */
+typedef struct {
+    const char *program;
+    size_t size;
+} Filter;
+
 /* Binds this process and all that it starts, and bars them from gaining privileges. */
-bool confine_load_filter(const void *program, size_t size);
+int confine_load_filter(Filter filter);
 
 /* A Landlock ruleset, or -1 if the kernel has none that will do. */
 int confine_make_ruleset(const Site *site);
 
-/* Async-signal-safe. Like a system call, it returns -1 and sets errno. */
+/* Like loading a filter it is async-signal-safe, and returns -1 and sets errno if it fails. */
 int confine_enter(int ruleset);

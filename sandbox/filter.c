@@ -1,8 +1,9 @@
-/* The default sandbox's seccomp filter. */
+/* The sandboxes' seccomp filters. */
 #include "sandbox/filter.h"
 
 #include <errno.h>
-#include <seccomp.h>
+#include <linux/filter.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -21,7 +22,19 @@ static const char *const DENIED[] = {
     "settimeofday", "stime", "clock_settime", "clock_settime64", "adjtimex", "clock_adjtime",
     "clock_adjtime64", "sethostname", "setdomainname",
     /* keyrings */
-    "add_key", "request_key", "keyctl"};
+    "add_key", "request_key", "keyctl", NULL};
+
+static const char *const STRICTLY_DENIED[] = {
+    /* other processes */
+    "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd",
+    /* ways out, and the parts of the kernel that break most often */
+    "unshare", "setns", "perf_event_open", "userfaultfd", "syslog", NULL};
+
+/* clone3 can start a child in another cgroup. A program that is told that a call is absent falls
+ * back to an older one. */
+static const char *const ABSENT[] = {"clone3", NULL};
+static const char *const STRICTLY_ABSENT[] = {"io_uring_setup", "io_uring_enter",
+                                              "io_uring_register", NULL};
 
 /* Each can type into the terminal that Skerry was started from. */
 static const unsigned long DENIED_IOCTLS[] = {TIOCSTI, TIOCLINUX};
@@ -38,12 +51,23 @@ static int architectures_add(scmp_filter_ctx filter) {
     }
 }
 
+static int calls_deny(scmp_filter_ctx filter, const char *const *names, int code) {
+    int result = 0;
+    for (; !result && *names; names++)
+        result =
+            seccomp_rule_add(filter, SCMP_ACT_ERRNO(code), seccomp_syscall_resolve_name(*names), 0);
+    return result;
+}
+
+static int strict_rules_add(scmp_filter_ctx filter) {
+    return calls_deny(filter, STRICTLY_DENIED, EPERM)
+               ?: calls_deny(filter, STRICTLY_ABSENT, ENOSYS)
+               ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1,
+                                   SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
+}
+
 static int rules_add(scmp_filter_ctx filter) {
-    /* clone3 can start a child in another cgroup. ENOSYS makes libc fall back to clone. */
-    int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
-    for (size_t i = 0; !result && i < G_N_ELEMENTS(DENIED); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM),
-                                  seccomp_syscall_resolve_name(DENIED[i]), 0);
+    int result = calls_deny(filter, DENIED, EPERM) ?: calls_deny(filter, ABSENT, ENOSYS);
     /* The kernel ignores the upper half of the request, so the filter must too. */
     for (size_t i = 0; !result && i < G_N_ELEMENTS(DENIED_IOCTLS); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), 1,
@@ -51,19 +75,29 @@ static int rules_add(scmp_filter_ctx filter) {
     return result;
 }
 
-GBytes *filter_compile(GError **error) {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+GBytes *filter_export(scmp_filter_ctx filter, GError **error) {
     int fd = memfd_create("filter", MFD_CLOEXEC);
-    int result = !filter || fd < 0
-                     ? -errno
-                     : architectures_add(filter) ?: rules_add(filter) ?: seccomp_export_bpf(filter, fd);
-    seccomp_release(filter);
+    errno = fd < 0 ? errno : -seccomp_export_bpf(filter, fd);
     g_autoptr(GMappedFile) program = NULL;
-    errno = -result;
-    if (result)
+    if (errno)
         error_set_errno(error, "cannot build the seccomp filter");
+    else if (lseek(fd, 0, SEEK_END) > (off_t)(BPF_MAXINSNS * sizeof(struct sock_filter)))
+        error_set(error, "the filter is past the kernel's limit of %d instructions", BPF_MAXINSNS);
     else
         program = g_mapped_file_new_from_fd(fd, false, error);
     close(fd);
     return program ? g_mapped_file_get_bytes(program) : NULL;
+}
+
+GBytes *filter_compile(bool strict, GError **error) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int result = filter ? architectures_add(filter) ?: rules_add(filter) : -ENOMEM;
+    errno = -(result ?: strict ? strict_rules_add(filter) : 0);
+    GBytes *program = NULL;
+    if (errno)
+        error_set_errno(error, "cannot build the seccomp filter");
+    else
+        program = filter_export(filter, error);
+    seccomp_release(filter);
+    return program;
 }

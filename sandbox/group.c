@@ -87,6 +87,11 @@ bool group_open(Group *group, const Limits *limits, GError **error) {
     return group->made;
 }
 
+bool group_shrink(Group *group, Amount amount) {
+    group->limits.amount = amount;
+    return !group->made || group->type->limit(group, NULL);
+}
+
 static int64_t alarm_take(int fd) {
     eventfd_t count = 0;
     return fd >= 0 && eventfd_read(fd, &count) == 0 ? (int64_t)count : 0;

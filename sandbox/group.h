@@ -46,6 +46,9 @@ void group_free(Group *group);
 /* Gets it ready for a container. */
 bool group_open(Group *group, const Limits *limits, GError **error);
 
+/* Lowers the limits of the container that it holds. Fails if that uses more memory already. */
+bool group_shrink(Group *group, Amount amount);
+
 /* Whether the container has run out of memory, and what is left of it must be ended. */
 bool group_check(Group *group);
 
@@ -59,8 +62,8 @@ Usage group_close(Group *group, bool untouchable);
 /* What differs between the versions. */
 struct GroupType {
     const char *join_file;
-    bool (*limit)(Group *group, GError **error);
-    bool (*reset)(Group *group); /* NULL, or false: start afresh */
+    bool (*limit)(Group *group, GError **error); /* may be called again, with lower limits */
+    bool (*reset)(Group *group);                 /* NULL, or false: start afresh */
     void (*read)(Group *group, Usage *usage);
 };
 

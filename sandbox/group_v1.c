@@ -14,6 +14,8 @@
 enum { NS_PER_MS = 1000000 };
 
 static bool alarm_set(const char *path, int *alarm, GError **error) {
+    if (*alarm >= 0)
+        return true;
     *alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (*alarm < 0)
         return error_set_errno(error, "cannot watch %s", path);

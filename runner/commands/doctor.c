@@ -22,7 +22,30 @@ static const struct {
     {"processes", CONTROLLER_PIDS, "sampled; a container over its cap is ended"},
 };
 
-static void doctor_print_text(const Host *host, const char *home, const GArray *gaps) {
+static const struct {
+    const char *name;
+    const char *missing;
+} ISOLATION_WORDS[ISOLATIONS] = {
+    [ISOLATION_NETWORK] = {"private_network", "--network private is refused"},
+    [ISOLATION_STRICT] = {"strict", "--sandbox strict is refused"},
+};
+
+/* Fills in which can be had, and adds a gap for each that can't. */
+static void isolations_try(const Host *host, bool offered[ISOLATIONS], GArray *gaps) {
+    for (Isolation isolation = ISOLATION_NETWORK; isolation < ISOLATIONS; isolation++) {
+        g_autoptr(GError) cause = NULL;
+        offered[isolation] =
+            namespaces_probe(isolation, &cause) && (isolation != ISOLATION_STRICT || host->seccomp);
+        if (!cause)
+            continue;
+        Gap gap = {ISOLATION_WORDS[isolation].missing, arena_copy(host->arena, cause->message),
+                   namespaces_remedy()};
+        g_array_append_val(gaps, gap);
+    }
+}
+
+static void doctor_print_text(const Host *host, const char *home, const bool *offered,
+                              const GArray *gaps) {
     for (size_t i = 0; i < G_N_ELEMENTS(LIMITS); i++) {
         Enforcer enforcer = site_enforcer(&host->obtained.site, LIMITS[i].controller);
         printf("%-10s %s: %s\n", LIMITS[i].name, ENFORCER_NAMES[enforcer],
@@ -30,6 +53,8 @@ static void doctor_print_text(const Host *host, const char *home, const GArray *
     }
     printf("%-10s %s\n", "seccomp", host->seccomp ? "yes" : "no");
     printf("%-10s %s\n", "landlock", host->landlock ? "yes" : "no");
+    printf("%-10s %s\n", "strict", offered[ISOLATION_STRICT] ? "yes" : "no");
+    printf("%-10s %s\n", "network", offered[ISOLATION_NETWORK] ? "host or private" : "host only");
     Amount budget = budget_resolve((Amount){0}, host->capacity);
     printf("%-10s %s and %s core%s\n", "budget", size_format(budget.memory_bytes).text,
            cores_format(budget.millicores).text,
@@ -45,12 +70,16 @@ static void doctor_print_text(const Host *host, const char *home, const GArray *
         puts("\nThis host can enforce everything.");
 }
 
-static void doctor_print_json(const Host *host, const char *home, const GArray *gaps) {
+static void doctor_print_json(const Host *host, const char *home, const bool *offered,
+                              const GArray *gaps) {
     json_t *enforced = json_pack("{sb sb}", "seccomp", host->seccomp, "landlock", host->landlock);
     for (size_t i = 0; i < G_N_ELEMENTS(LIMITS); i++) {
         Enforcer enforcer = site_enforcer(&host->obtained.site, LIMITS[i].controller);
         json_object_set_new(enforced, LIMITS[i].name, json_string(ENFORCER_NAMES[enforcer]));
     }
+    for (Isolation isolation = ISOLATION_NETWORK; isolation < ISOLATIONS; isolation++)
+        json_object_set_new(enforced, ISOLATION_WORDS[isolation].name,
+                            json_boolean(offered[isolation]));
     json_t *problems = json_array();
     for (size_t i = 0; i < gaps->len; i++) {
         const Gap *gap = &g_array_index(gaps, Gap, i);
@@ -79,7 +108,9 @@ static int doctor_main(char **words, GError **error) {
     Host *host = host_open(&(HostWish){home, ENFORCE_AUTO, .loop = &loop}, error);
     if (host) {
         g_autoptr(GArray) gaps = host_gaps(host);
-        (json ? doctor_print_json : doctor_print_text)(host, home, gaps);
+        bool offered[ISOLATIONS] = {0};
+        isolations_try(host, offered, gaps);
+        (json ? doctor_print_json : doctor_print_text)(host, home, offered, gaps);
         host_close(host, error);
     }
     uv_run(&loop, UV_RUN_DEFAULT);

@@ -10,18 +10,20 @@
 #include "runner/engine/engine.h"
 #include "runner/engine/plan.h"
 #include "runner/engine/signals.h"
+#include "runner/report/live.h"
 #include "runner/store/event_log.h"
-#include "runner/store/home.h"
 #include "runner/store/run_folder.h"
 
-enum { JOB_ID = 1 };
+enum { DRAW_EVERY_MS = 100, DRAW_AT_MOST_EVERY_MS = 20 };
 
 typedef struct {
+    const Workload *workload;
     const RunOptions *options;
     int64_t origin_us;
     uv_loop_t loop;
     Signals signals;
-    char *home;
+    uv_timer_t timer; /* wakes the loop for a deadline, or to draw */
+    int64_t drawn_ms;
     RunFolder *folder;
     off_t input_start; /* -1 if our input has no place to go back to */
     EventLog *log;
@@ -52,12 +54,20 @@ static int exit_status(const Exit *exit) {
     }
 }
 
+/* One that was cut short says nothing of how long its task takes. */
+static bool exit_is_timing(const Exit *exit) {
+    return exit->reason == REASON_EXIT || exit->reason == REASON_TIMEOUT;
+}
+
 static void on_event(void *context, const Event *event) {
     Foreground *run = context;
     event_log_add(run->log, event);
     console_show(run->console, event);
-    if (event->kind == EVENT_EXITED && run->options->single)
+    if (event->kind == EVENT_EXITED && run->workload->single)
         run->status = exit_status(event->exited.exit);
+    if (event->kind == EVENT_EXITED && run->workload->history && exit_is_timing(event->exited.exit))
+        history_note(run->workload->history, event->job, event->allocation->task,
+                     event->exited.exit->wall_ms);
     if (event->kind == EVENT_EXITED && event->exited.exit->echo_error && !run->failure)
         error_set(&run->failure, "cannot pass on the output of %s: %s", event->job->name,
                   event->exited.exit->echo_error);
@@ -81,7 +91,12 @@ static bool on_launch(void *context, Allocation *allocation, GError **error) {
     if (run->input_start >= 0)
         lseek(STDIN_FILENO, run->input_start, SEEK_SET);
     allocation->dir = plan_dir(&run->plan, allocation);
-    return plan_launch(&run->plan, allocation, &launch, error) &&
+    Task task = *allocation->task;
+    if (task.test && !task.command &&
+        !(task.command = ctest_find_command(&run->options->ctest, allocation->job, &task,
+                                            allocation->arena, error)))
+        return false;
+    return plan_launch(&run->plan, allocation, &task, &launch, error) &&
            keepers_launch(run->host->keepers, allocation, &launch, error);
 }
 
@@ -93,6 +108,16 @@ static void on_started(void *context, Allocation *allocation, const Start *start
     engine_started(run->engine, allocation, start->pid, enforced);
 }
 
+static void on_stop(void *context, const Allocation *allocation, Stop stop) {
+    const Foreground *run = context;
+    keepers_tell(run->host->keepers, allocation, &(Message){MESSAGE_STOP, .stop = stop});
+}
+
+static void on_lingering(void *context, Allocation *allocation, const Exit *exit) {
+    const Foreground *run = context;
+    engine_lingering(run->engine, allocation, exit);
+}
+
 static void on_exited(void *context, Allocation *allocation, const Exit *exit) {
     const Foreground *run = context;
     engine_exited(run->engine, allocation, exit);
@@ -100,74 +125,109 @@ static void on_exited(void *context, Allocation *allocation, const Exit *exit) {
 
 static void on_interrupt(void *context, int signal) {
     Foreground *run = context;
-    engine_cancel(run->engine);
-    keepers_tell(run->host->keepers, &(Message){MESSAGE_CANCEL, .signal = signal});
+    engine_cancel(run->engine, "the run was interrupted");
+    on_stop(run, NULL, (Stop){REASON_CANCELLED, signal});
 }
 
 static void on_pause(void *context, bool paused) {
     Foreground *run = context;
-    keepers_tell(run->host->keepers, &(Message){paused ? MESSAGE_PAUSE : MESSAGE_RESUME});
+    engine_pause(run->engine, paused);
+    keepers_tell(run->host->keepers, NULL, &(Message){paused ? MESSAGE_PAUSE : MESSAGE_RESUME});
+    console_draw(run->console, 0, NULL, 0);
+}
+
+static bool foreground_take_host(Foreground *run, GError **error) {
+    const Workload *workload = run->workload;
+    HostWish wish = {workload->home,
+                     run->options->enforce,
+                     workload->single,
+                     &run->loop,
+                     {run, on_started, on_lingering, on_exited}};
+    if (!(run->host = host_open(&wish, error)) || !host_check(run->host, wish.enforce, error))
+        return false;
+    for (Isolation isolation = ISOLATION_NETWORK; isolation < ISOLATIONS; isolation++)
+        if (workload->isolations[isolation] && !host_provide(run->host, isolation, error))
+            return false;
+    return run->host->seccomp || !g_hash_table_size(workload->profiles) ||
+           error_set(error, "a seccomp profile needs a kernel built with CONFIG_SECCOMP_FILTER");
 }
 
 /* All that can refuse the run comes before anything of an earlier run's is replaced. */
 static bool foreground_open(Foreground *run, GError **error) {
     const RunOptions *options = run->options;
-    const char *home = run->home = home_open(error);
-    if (!home || !(run->folder = run_folder_reserve(home, options->out, error)) ||
-        !(run->log = event_log_open(run->folder->path, options->events, &run->signals, error)) ||
-        !signals_open(&run->signals, &run->loop, error))
-        return false;
-    HostWish wish = {
-        home, options->enforce, options->single, &run->loop, {run, on_started, on_exited}};
-    return (run->host = host_open(&wish, error)) &&
-           host_check(run->host, options->enforce, error) &&
-           run_folder_begin(run->folder, JOB_ID, error) && event_log_begin(run->log, error);
+    const GPtrArray *jobs = run->workload->jobs;
+    return (run->folder = run_folder_reserve(run->workload->home, options->out, error)) &&
+           reports_check(&options->reports, error) &&
+           (run->log = event_log_open(run->folder->path, options->events, &run->signals, error)) &&
+           signals_open(&run->signals, &run->loop, error) && foreground_take_host(run, error) &&
+           reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, error) &&
+           run_folder_begin(run->folder, jobs->len, error) && event_log_begin(run->log, error);
 }
 
-static void foreground_size(Foreground *run, Job *job) {
-    run->cluster = cluster_new(budget_resolve(run->options->budget, run->host->capacity));
-    Amount *asked = &job_task(job, 0)->amount;
-    if (run->options->single && !asked->millicores)
-        asked->millicores = cluster_largest(run->cluster).millicores;
-    if (run->options->single && !asked->memory_bytes)
-        asked->memory_bytes = cluster_largest(run->cluster).memory_bytes;
+static void foreground_plan(Foreground *run) {
+    const Workload *workload = run->workload;
+    struct stat input;
+    run->cluster =
+        workload_fit(workload, budget_resolve(run->options->budget, run->host->capacity));
+    run->plan = (Plan){run->folder->path,
+                       workload->home,
+                       run->host->tmp,
+                       run->host->mark,
+                       run->cluster->heap_slack,
+                       run->options->log_max_bytes,
+                       .profiles = workload->profiles};
+    run->input_start = workload->single ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    run->plan.spools = workload->single && fstat(STDIN_FILENO, &input) == 0 &&
+                       (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode));
 }
 
-static void foreground_assemble(Foreground *run, Job *job) {
+static void foreground_assemble(Foreground *run) {
     const RunOptions *options = run->options;
+    const Workload *workload = run->workload;
     bool events_on_stdout = g_strcmp0(options->events, "-") == 0;
-    bool echo =
-        options->single && (options->output == OUTPUT_UNSET || options->output == OUTPUT_ALL);
+    bool stdout_taken = events_on_stdout || !g_strcmp0(options->reports.paths[REPORT_JUNIT], "-") ||
+                        !g_strcmp0(options->reports.paths[REPORT_HTML], "-");
     ConsoleStyle style = {.output =
                               options->output == OUTPUT_UNSET ? OUTPUT_FAILED : options->output,
-                          .single = options->single,
+                          .single = workload->single,
                           .quiet = options->quiet,
-                          .stdout_fd = events_on_stdout ? STDERR_FILENO : STDOUT_FILENO,
+                          .qualified = workload->jobs->len > 1,
+                          .may_redraw = !events_on_stdout,
+                          .stdout_fd = stdout_taken ? STDERR_FILENO : STDOUT_FILENO,
                           .run = run->folder->path};
-    foreground_size(run, job);
-    run->plan = (Plan){run->folder->path,        run->home,
-                       run->host->tmp,           run->host->mark,
-                       run->cluster->heap_slack, options->log_max_bytes};
-    struct stat input;
-    run->input_start = options->single ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-    run->plan.spools = options->single && fstat(STDIN_FILENO, &input) == 0 &&
-                       (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode));
-    if (echo) {
+    foreground_plan(run);
+    if (workload->single && (options->output == OUTPUT_UNSET || options->output == OUTPUT_ALL)) {
         style.output = OUTPUT_NONE;
         run->plan.echo[STREAM_STDOUT] = style.stdout_fd;
         run->plan.echo[STREAM_STDERR] = STDERR_FILENO;
     }
     run->console = console_new(&style, &run->signals);
-    run->engine = engine_new(run->cluster, keepers_most(run->host->keepers),
-                             &(EngineHooks){run, on_event, on_clock, on_admit, on_launch});
+    run->engine = engine_new(run->cluster,
+                             (EngineRules){keepers_most(run->host->keepers), options->fail_fast},
+                             &(EngineHooks){run, on_event, on_clock, on_admit, on_launch, on_stop});
     run->signals.hooks = (SignalHooks){run, on_interrupt, on_pause};
 }
 
-static void foreground_warn(Foreground *run, const Job *job) {
-    g_autoptr(GPtrArray) notices =
-        host_notices(run->host, job_task(job, 0)->sandbox, run->options->budget);
+static void notices_show(Foreground *run, const GPtrArray *notices) {
     for (size_t i = 0; i < notices->len; i++)
         console_say(run->console, "skerry: %s", (char *)notices->pdata[i]);
+}
+
+static void foreground_submit(Foreground *run) {
+    const GPtrArray *jobs = run->workload->jobs;
+    bool sandboxed = false;
+    for (size_t i = 0; i < jobs->len; i++) {
+        const Job *job = jobs->pdata[i];
+        if (!engine_submit(run->engine, job, (int64_t)i + 1, &run->failure)) {
+            engine_cancel(run->engine, "another job was refused");
+            return;
+        }
+        for (size_t place = 0; place < job->tasks->len; place++)
+            sandboxed |= job_task(job, place)->sandbox != SANDBOX_NONE;
+    }
+    g_autoptr(GPtrArray) notices = host_notices(run->host, sandboxed, run->options->budget);
+    notices_show(run, notices);
+    notices_show(run, run->workload->notices);
 }
 
 /* True once all is written. A reader that has gone ends the run, as SIGPIPE would. */
@@ -183,16 +243,51 @@ static bool foreground_flush(Foreground *run) {
     return false;
 }
 
+static void timer_ring(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+static void foreground_wait(Foreground *run) {
+    int64_t patience_ms = engine_patience_ms(run->engine);
+    if (console_is_live(run->console)) {
+        const Task *next[LIVE_NEXT_MOST];
+        int64_t now_ms = on_clock(run);
+        bool due = now_ms >= run->drawn_ms + DRAW_AT_MOST_EVERY_MS;
+        if (due)
+            console_draw(run->console, run->drawn_ms = now_ms, next,
+                         engine_peek(run->engine, next, LIVE_NEXT_MOST));
+        int64_t draw_ms = due ? DRAW_EVERY_MS : DRAW_AT_MOST_EVERY_MS;
+        patience_ms = patience_ms < 0 ? draw_ms : MIN(patience_ms, draw_ms);
+    }
+    if (patience_ms >= 0)
+        uv_timer_start(&run->timer, timer_ring, patience_ms, 0);
+    uv_run(&run->loop, UV_RUN_ONCE);
+    uv_timer_stop(&run->timer);
+}
+
 static void foreground_loop(Foreground *run) {
+    uv_timer_init(&run->loop, &run->timer);
+    uv_run(&run->loop, UV_RUN_NOWAIT);
     for (;;) {
         bool finished = engine_schedule(run->engine);
         if (!foreground_flush(run))
             uv_run(&run->loop, UV_RUN_NOWAIT);
         else if (finished)
-            return;
+            break;
         else
-            uv_run(&run->loop, UV_RUN_ONCE);
+            foreground_wait(run);
     }
+    uv_close((uv_handle_t *)&run->timer, NULL);
+    g_autoptr(GError) error = NULL;
+    if (run->workload->history && !history_save(run->workload->history, &error))
+        console_say(run->console, "skerry: %s", error->message);
+}
+
+static void foreground_report(Foreground *run) {
+    GError **error = run->failure ? NULL : &run->failure;
+    g_autoptr(Record) record = record_read(run->folder->path, error);
+    if (record)
+        reports_write(&run->options->reports, record, error);
 }
 
 static void foreground_close(Foreground *run) {
@@ -201,23 +296,22 @@ static void foreground_close(Foreground *run) {
     signals_close(&run->signals);
     uv_run(&run->loop, UV_RUN_DEFAULT);
     uv_loop_close(&run->loop);
+    if (run->engine && reports_wanted(&run->options->reports))
+        foreground_report(run);
     g_clear_pointer(&run->engine, engine_free);
     g_clear_pointer(&run->cluster, cluster_free);
     g_clear_pointer(&run->console, console_free);
     g_clear_pointer(&run->log, event_log_free);
     g_clear_pointer(&run->folder, run_folder_free);
-    g_free(run->home);
 }
 
-int foreground_run(Job *job, const RunOptions *options, GError **error) {
-    Foreground run = {options, g_get_monotonic_time(), .signals.fd = -1};
+int foreground_run(const Workload *workload, const RunOptions *options, GError **error) {
+    Foreground run = {workload, options, g_get_monotonic_time(), .signals.fd = -1};
     if (!loop_open(&run.loop, error))
         return STATUS_REFUSED;
     if (foreground_open(&run, &run.failure)) {
-        foreground_assemble(&run, job);
-        if (engine_submit(run.engine, job, JOB_ID, &run.failure))
-            foreground_warn(&run, job);
-        uv_run(&run.loop, UV_RUN_NOWAIT);
+        foreground_assemble(&run);
+        foreground_submit(&run);
         foreground_loop(&run);
     }
     foreground_close(&run);

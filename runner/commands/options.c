@@ -21,9 +21,9 @@ typedef struct {
 static const Key HELP_KEY = {"help", 'h', KEY_SWITCH, .help = "show this help"};
 
 static const char *const TYPE_WORDS[] = {
-    [KEY_SWITCH] = "",   [KEY_SIZE] = "SIZE",  [KEY_TIME] = "TIME",
-    [KEY_CORES] = "N",   [KEY_COUNT] = "N",    [KEY_TEXT] = "TEXT",
-    [KEY_PATH] = "PATH", [KEY_PATHS] = "PATH", [KEY_ENV] = "NAME=VALUE",
+    [KEY_SWITCH] = "",        [KEY_SIZE] = "SIZE",  [KEY_TIME] = "TIME", [KEY_CORES] = "N",
+    [KEY_COUNT] = "N",        [KEY_TEXT] = "TEXT",  [KEY_PATH] = "PATH", [KEY_PATHS] = "PATH",
+    [KEY_ENV] = "NAME=VALUE", [KEY_TEXTS] = "TEXT",
 };
 
 static void key_print(const Key *key) {
@@ -44,9 +44,11 @@ static void key_print(const Key *key) {
 static void help_print(const Command *command, const OptionGroup *groups) {
     printf("usage: %s\n", command->usage);
     for (const OptionGroup *group = groups; group->keys; group++) {
-        printf("\n%s:\n", group->title);
+        if (group->title)
+            printf("\n%s:\n", group->title);
         for (const Key *key = group->keys; key->name; key++)
-            key_print(key);
+            if (!key->flagless)
+                key_print(key);
     }
     key_print(&HELP_KEY);
 }
@@ -106,7 +108,8 @@ char **options_parse(const Command *command, const OptionGroup *groups, char **w
     table_add(&table, &HELP_KEY, &help);
     for (const OptionGroup *group = groups; group->keys; group++)
         for (const Key *key = group->keys; key->name; key++)
-            table_add(&table, key, group->target);
+            if (!key->flagless)
+                table_add(&table, key, group->target);
     int count = (int)g_strv_length(words);
     for (optind = 0; !help;) {
         const char *word = words[MAX(optind, 1)];

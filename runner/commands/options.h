@@ -5,7 +5,7 @@
 
 /* A list of these ends with an empty one. */
 typedef struct {
-    const char *title;
+    const char *title; /* NULL continues the group before */
     const Key *keys;
     void *target;
 } OptionGroup;

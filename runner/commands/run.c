@@ -1,95 +1,124 @@
-/* skerry run: turns the command line into a job, and runs it in the foreground. */
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "conf/each.h"
+/* skerry run: reads its options, and runs the jobs that they ask for in the foreground. */
 #include "conf/error.h"
-#include "conf/input.h"
+#include "runner/commands/dry_run.h"
 #include "runner/commands/foreground.h"
 #include "runner/commands/options.h"
 
 static const char *const ENFORCE_WORDS[] = {"auto", "cgroup", "watchdog", NULL};
 static const char *const OUTPUT_WORDS[] = {"failed", "all", "none", NULL};
 
-static const Key RUN_KEYS[] = {
+static const Key SOURCE_KEYS[] = {
     {"each", 0, KEY_TEXT, offsetof(RunOptions, each), .placeholder = "FILE",
      .help = "a task per line of FILE (- is stdin); {} stands for the line"},
+    {"job-file", 'f', KEY_TEXTS, offsetof(RunOptions, job_files), .placeholder = "FILE",
+     .help = "jobs in YAML or JSON; may be repeated"},
+    {"ctest", 0, KEY_TEXT, offsetof(RunOptions, ctest.build), .placeholder = "DIR",
+     .help = "the tests of a CMake build"},
+    {"build-config", 'C', KEY_TEXT, offsetof(RunOptions, ctest.configuration),
+     .placeholder = "NAME", .help = "the build's configuration, such as Debug"},
+    {"test-memory", 0, KEY_TEXTS, offsetof(RunOptions, ctest.memories), .placeholder = "REGEX=SIZE",
+     .help = "memory for the tests of that name; may be repeated"},
+    {0},
+};
+
+static const Key CHOICE_KEYS[] = {
+    {"filter", 0, KEY_TEXT, offsetof(Choice, filter), .placeholder = "REGEX",
+     .help = "only tasks whose names match, and what they need"},
+    {"exclude", 0, KEY_TEXT, offsetof(Choice, exclude), .placeholder = "REGEX",
+     .help = "not tasks whose names match, unless others need them"},
+    {"label", 'L', KEY_TEXTS, offsetof(Choice, labels), .placeholder = "REGEX",
+     .help = "only tests with such a label; if repeated, with each"},
+    {"exclude-label", 0, KEY_TEXTS, offsetof(Choice, excluded_labels), .placeholder = "REGEX",
+     .help = "not tests with such a label; if repeated, with each"},
+    {"shard", 0, KEY_TEXT, offsetof(Choice, shard), .placeholder = "I/N",
+     .help = "only the Ith of N parts, counted from 1"},
+    {"rerun-failed", 0, KEY_SWITCH, offsetof(Choice, rerun_failed),
+     .help = "only tasks that failed or did not run last time"},
+    {0},
+};
+
+static const Key RUN_KEYS[] = {
+    {"fail-fast", 0, KEY_SWITCH, offsetof(RunOptions, fail_fast),
+     .help = "stop everything at the first failure"},
+    {"dry-run", 0, KEY_SWITCH, offsetof(RunOptions, dry_run),
+     .help = "list the tasks, and start nothing"},
+    {"json", 0, KEY_SWITCH, offsetof(RunOptions, json), .help = "print that list as JSON"},
     {"enforce", 0, KEY_CHOICE, offsetof(RunOptions, enforce), .choices = ENFORCE_WORDS,
      .initial = "auto", .help = "cgroup refuses to run without one"},
     {"out", 0, KEY_PATH, offsetof(RunOptions, out), .placeholder = "DIR",
      .help = "the run's folder (default: under SKERRY_HOME)"},
-    {"events", 0, KEY_TEXT, offsetof(RunOptions, events), .placeholder = "FILE",
-     .help = "also write the events here; - is stdout"},
     {"output", 0, KEY_CHOICE, offsetof(RunOptions, output), .choices = OUTPUT_WORDS,
      .help = "whose output is shown (default: failed; all for one command)"},
     {"log-max", 0, KEY_SIZE, offsetof(RunOptions, log_max_bytes), KIB, 1024 * TIB, .initial = "64M",
      .help = "the cap on each stored log"},
     {"quiet", 'q', KEY_SWITCH, offsetof(RunOptions, quiet), .help = "show only what failed"},
+    {"events", 0, KEY_TEXT, offsetof(RunOptions, events), .placeholder = "FILE",
+     .help = "also write the events here; - is stdout"},
     {0},
 };
 
-static bool list_check_distinct(const RunOptions *options, GError **error) {
-    struct stat list;
-    struct stat events;
-    bool from_stdin = g_str_equal(options->each, "-");
-    if (options->events && stat(options->events, &events) == 0 && S_ISREG(events.st_mode) &&
-        (from_stdin ? fstat(STDIN_FILENO, &list) : stat(options->each, &list)) == 0 &&
-        list.st_dev == events.st_dev && list.st_ino == events.st_ino)
-        return error_set(error, "--events would overwrite the list, %s", options->events);
+static bool sources_check(const RunOptions *options, GError **error) {
+    Strings command = options->model.task.command;
+    const char *build = options->ctest.build;
+    if (options->job_files && build)
+        return error_set(error, "a run takes -f or --ctest, but not both");
+    if ((options->job_files || build) && (command || options->each))
+        return error_set(error, "%s says what to run, so \"%s\" is one thing too many",
+                         build ? "--ctest" : "-f", command ? *command : "--each");
+    if (!options->job_files && !build && !command)
+        return error_set(error,
+                         "run needs a command, -f or --ctest, as in `skerry run -m 256M -- make`");
+    if (!build && (options->ctest.configuration || options->ctest.memories ||
+                   options->choice.labels || options->choice.excluded_labels))
+        return error_set(error, "--build-config, --test-memory and the label options need --ctest");
+    return !options->json || options->dry_run ||
+           error_set(error, "--json needs --dry-run. For a run's events as JSON, use --events -.");
+}
+
+static bool outputs_check(const RunOptions *options, GError **error) {
+    const char *const paths[] = {options->events, options->reports.paths[REPORT_JUNIT],
+                                 options->reports.paths[REPORT_HTML]};
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (paths[i] && !g_str_equal(paths[i], "/dev/null") &&
+            !g_hash_table_add(taken, g_canonicalize_filename(paths[i], NULL)))
+            return error_set(error, "only one of --events, --junit and --html can go to %s",
+                             paths[i]);
     return true;
-}
-
-static bool list_add_tasks(Job *job, const Task *model, const RunOptions *options, GError **error) {
-    g_autofree char *list = input_read(options->each, error);
-    if (!list || !list_check_distinct(options, error))
-        return false;
-    if (each_add_tasks(job, model, list, error))
-        return true;
-    g_prefix_error(error, "%s: ", input_name(options->each));
-    return false;
-}
-
-static bool job_fill(Job *job, Task model, const RunOptions *options, GError **error) {
-    if (!model.command[0])
-        return error_set(error, "run needs a command, as in `skerry run -m 256M -- make`");
-    job->name = model.name =
-        model.name ?: arena_adopt(job->arena, g_path_get_basename(model.command[0]));
-    if (!options->each)
-        g_array_append_val(job->tasks, model);
-    else if (!list_add_tasks(job, &model, options, error))
-        return false;
-    for (Strings file = model.files; file && *file && options->events; file++) {
-        g_autofree char *staged = realpath(*file, NULL);
-        g_autofree char *events = realpath(options->events, NULL);
-        if (staged && g_strcmp0(staged, events) == 0)
-            return error_set(error, "--events would overwrite the staged file %s", *file);
-    }
-    /* The tasks of a list differ in nothing that is checked. */
-    return task_check(job_task(job, 0), error);
 }
 
 static int run_main(char **words, GError **error) {
     g_autoptr(Job) job = job_new();
-    Task model = task_initial();
-    RunOptions options = {.output = OUTPUT_UNSET};
+    RunOptions options = {.model.task = task_initial(), .output = OUTPUT_UNSET};
     keys_set_initial(RUN_KEYS, &options);
-    const OptionGroup groups[] = {{"Each container", TASK_KEYS, &model},
+    const OptionGroup groups[] = {{"What to run", SOURCE_KEYS, &options},
+                                  {"Which tasks", CHOICE_KEYS, &options.choice},
+                                  {"Each container", TASK_KEYS, &options.model.task},
+                                  {NULL, JOB_KEYS, job},
                                   {"The budget", BUDGET_KEYS, &options.budget},
                                   {"The run", RUN_KEYS, &options},
+                                  {NULL, REPORT_KEYS, &options.reports},
                                   {0}};
-    KeyScope scope = {job->arena, job->folder};
-    model.command = (Strings)options_parse(&COMMAND_RUN, groups, words, &scope, error);
-    if (!model.command || !job_fill(job, model, &options, error))
+    words = options_parse(&COMMAND_RUN, groups, words, &(KeyScope){job->arena, job->folder}, error);
+    options.model.task.command = words && *words ? (Strings)words : NULL;
+    options.model.network = job->network;
+    if (options.job_files)
+        options.model.name = g_steal_pointer(&options.model.task.name);
+    if (!words || !sources_check(&options, error) || !outputs_check(&options, error))
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
-    options.single = !options.each && model.count == 1;
-    return foreground_run(job, &options, error);
+    g_autoptr(Workload) workload = workload_new(&options, error);
+    if (workload && !options.dry_run)
+        return foreground_run(workload, &options, error);
+    return workload && dry_run_show(workload, &options, error) ? EXIT_SUCCESS : STATUS_REFUSED;
 }
 
 const Command COMMAND_RUN = {
     "run",
-    "run a command, copies of it, or a task for each line of a list",
+    "run a command, a list, job files, or the tests of a CMake build",
     "skerry run [OPTIONS] [--] COMMAND [ARG...]\n"
-    "       skerry run [OPTIONS] --each FILE [--] COMMAND [ARG...]\n\n"
+    "       skerry run [OPTIONS] --each FILE [--] COMMAND [ARG...]\n"
+    "       skerry run [OPTIONS] -f JOB.yaml [-f ...]\n"
+    "       skerry run [OPTIONS] --ctest BUILD_DIR\n\n"
     "Sizes need a unit, as in 512M or 2G. Times are like 500ms, 30s or 1h30m.",
     run_main,
 };

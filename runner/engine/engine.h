@@ -14,10 +14,15 @@ typedef struct {
     bool (*admit)(void *context, const Allocation *sample, GError **error);
     /* On success, engine_exited must follow, and engine_started before it if it does start. */
     bool (*launch)(void *context, Allocation *allocation, GError **error);
+    void (*stop)(void *context, const Allocation *allocation, Stop stop);
 } EngineHooks;
 
-/* It holds at most `most_containers` at once, whatever the budget allows. */
-Engine *engine_new(const Cluster *cluster, int64_t most_containers, const EngineHooks *hooks);
+typedef struct {
+    int64_t most_containers; /* at once, whatever the budget allows */
+    bool fail_fast;          /* the first failure stops every job */
+} EngineRules;
+
+Engine *engine_new(const Cluster *cluster, EngineRules rules, const EngineHooks *hooks);
 void engine_free(Engine *engine);
 
 /* The job is borrowed until it finishes. If any task could never run, none does. */
@@ -26,10 +31,22 @@ bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error);
 /* One scheduling pass, due after any other call. True if every job has finished. */
 bool engine_schedule(Engine *engine);
 
+/* How long until a pass is due though nothing else happens; or -1. */
+int64_t engine_patience_ms(const Engine *engine);
+
+/* Time spent paused counts toward no job's timeout. */
+void engine_pause(Engine *engine, bool paused);
+
+/* Fills in the tasks that are next in line, and returns how many. */
+size_t engine_peek(const Engine *engine, const Task **tasks, size_t most);
+
 void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced);
+
+/* Its main process has ended, and its daemons go on. What waits for it may start. */
+void engine_lingering(Engine *engine, Allocation *allocation, const Exit *exit);
 
 /* Frees the allocation. */
 void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit);
 
-/* Nothing more is started. Stopping what runs is up to the caller. */
-void engine_cancel(Engine *engine);
+/* Nothing more is started, for this cause. Stopping what runs is up to the caller. */
+void engine_cancel(Engine *engine, const char *cause);

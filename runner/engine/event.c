@@ -9,6 +9,10 @@ const char *const VERDICT_NAMES[] = {"passed", "failed", "skipped", "flaky", "no
 
 static const char *const RESULT_NAMES[] = {"passed", "failed", "cancelled"};
 
+const char *verdict_words(Verdict verdict) {
+    return verdict == VERDICT_NOT_RUN ? "not run" : VERDICT_NAMES[verdict];
+}
+
 const char *allocation_name(const Allocation *allocation) {
     const Task *task = allocation->task;
     if (task->count == 1)
@@ -31,6 +35,10 @@ static void put_text(json_t *object, const char *key, const char *text) {
 static void submitted_put(json_t *object, const Event *event) {
     put_text(object, "class", event->job->class_name);
     put_text(object, "user", event->job->user);
+    put_text(object, "source", event->job->source);
+    put_number(object, "copies", job_count_copies(event->job));
+    put_number(object, "budget_memory_bytes", event->budget.memory_bytes);
+    put(object, "budget_cores", cores_json(event->budget.millicores));
 }
 
 static void refused_put(json_t *object, const Event *event) {
@@ -38,10 +46,26 @@ static void refused_put(json_t *object, const Event *event) {
     put_text(object, "message", event->refusal);
 }
 
-static void allocated_put(json_t *object, const Event *event) {
+static void resized_put(json_t *object, const Event *event) {
     put_number(object, "memory_bytes", event->allocation->amount.memory_bytes);
     put(object, "cores", cores_json(event->allocation->amount.millicores));
+}
+
+static void allocated_put(json_t *object, const Event *event) {
+    resized_put(object, event);
     put(object, "ports", json_object());
+    put_number(object, "count", event->allocation->task->count);
+}
+
+static void omitted_put(json_t *object, const Event *event) {
+    const Task *task = event->omitted.task;
+    g_autofree char *message = g_strconcat(task->name, " ", event->omitted.message, NULL);
+    put_text(object, "task", task->name);
+    put_number(object, "index", event->omitted.index);
+    put_number(object, "copies", event->omitted.copies);
+    put_number(object, "count", task->count);
+    put_text(object, "verdict", VERDICT_NAMES[event->omitted.verdict]);
+    put_text(object, "message", message);
 }
 
 static void started_put(json_t *object, const Event *event) {
@@ -69,6 +93,7 @@ static void exited_put(json_t *object, const Event *event) {
     put_text(object, "verdict", VERDICT_NAMES[event->exited.verdict]);
     put_number(object, "dropped_bytes", exit->dropped_bytes);
     put_text(object, "log_error", exit->log_error);
+    put(object, "leaked", json_boolean(exit->leaked));
 }
 
 static void released_put(json_t *object, const Event *event) {
@@ -101,8 +126,13 @@ static const struct {
     [EVENT_ALLOCATED] = {"allocated", allocated_put}, [EVENT_STARTED] = {"started", started_put},
     [EVENT_READY] = {"ready", started_put},           [EVENT_EXITED] = {"exited", exited_put},
     [EVENT_RELEASED] = {"released", released_put},    [EVENT_STATUS] = {"status", status_put},
-    [EVENT_FINISHED] = {"finished", finished_put},
+    [EVENT_FINISHED] = {"finished", finished_put},    [EVENT_RESIZED] = {"resized", resized_put},
+    [EVENT_OMITTED] = {"omitted", omitted_put},
 };
+
+const char *event_kind_name(EventKind kind) {
+    return KINDS[kind].name;
+}
 
 static json_t *time_json(int64_t time_us) {
     struct tm date;

@@ -14,11 +14,16 @@ typedef enum {
     EVENT_ALLOCATED,
     EVENT_STARTED,
     EVENT_READY,
+    EVENT_RESIZED,
     EVENT_EXITED,
     EVENT_RELEASED,
+    EVENT_OMITTED,
     EVENT_STATUS,
     EVENT_FINISHED,
+    EVENT_KINDS,
 } EventKind;
+
+const char *event_kind_name(EventKind kind);
 
 /* What became of a copy. Each copy gets exactly one of those before VERDICTS. */
 typedef enum {
@@ -32,6 +37,9 @@ typedef enum {
 } Verdict;
 
 extern const char *const VERDICT_NAMES[];
+
+/* As a sentence has it. */
+const char *verdict_words(Verdict verdict);
 
 typedef enum { RESULT_PASSED, RESULT_FAILED, RESULT_CANCELLED } Result;
 
@@ -52,11 +60,15 @@ typedef struct {
     const Task *task;
     int64_t index;
     int64_t attempt;
+    int64_t attempts; /* the most that this copy may have */
     const char *node;
     Amount amount;
     const char *dir;
     Enforced enforced;
+    Amount lingering; /* what its daemons may keep, if it sets up a fixture */
     Grant grant;
+    GList link;
+    bool stopped;
 } Allocation;
 
 typedef struct {
@@ -65,12 +77,21 @@ typedef struct {
     const Job *job;               /* NULL for a status */
     const Allocation *allocation; /* for a container's events */
     union {
+        Amount budget;
         const char *refusal;
         pid_t pid;
         struct {
             const Exit *exit;
             Verdict verdict;
         } exited;
+        struct {
+            const Task *task;
+            int64_t index; /* of the first */
+            int64_t copies;
+            Verdict verdict;
+            const char *message; /* continues a sentence that starts with the task's name */
+            bool wholesale;      /* its whole job was stopped */
+        } omitted;
         QueueStatus status;
         struct {
             Result result;

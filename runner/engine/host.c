@@ -42,14 +42,30 @@ static bool group_record(void *claim, const char *path, bool moved, GError **err
     return claim_add(claim, moved ? CLAIM_MOVED_GROUP : CLAIM_GROUP, path, error);
 }
 
+static bool filter_prepare(Host *host, SandboxKind sandbox, GError **error) {
+    Filter *filter = &host->filters[sandbox];
+    GBytes *program = filter_compile(sandbox == SANDBOX_STRICT, error);
+    if (program)
+        filter->program = arena_adopt(host->arena, g_bytes_unref_to_data(program, &filter->size));
+    return program;
+}
+
 static bool sandbox_prepare(Host *host, GError **error) {
     host->landlock = confine_has_landlock();
     host->seccomp = confine_has_seccomp();
-    GBytes *filter = host->seccomp ? filter_compile(error) : NULL;
-    if (filter)
-        host->setup.filter =
-            arena_adopt(host->arena, g_bytes_unref_to_data(filter, &host->setup.filter_bytes));
-    return filter || !host->seccomp;
+    return !host->seccomp || filter_prepare(host, SANDBOX_DEFAULT, error);
+}
+
+bool host_provide(Host *host, Isolation isolation, GError **error) {
+    bool strict = isolation == ISOLATION_STRICT;
+    const char *what = strict ? "the strict sandbox" : "a private network";
+    g_autoptr(GError) cause = NULL;
+    if (!namespaces_probe(isolation, &cause))
+        return error_set(error, "this host can't give %s: %s. To get it, %s.", what, cause->message,
+                         namespaces_remedy());
+    if (strict && !host->seccomp)
+        return error_set(error, "%s needs a kernel built with CONFIG_SECCOMP_FILTER", what);
+    return !strict || filter_prepare(host, SANDBOX_STRICT, error);
 }
 
 /* The first keeper comes before all that would need cleaning up, so that someone is left to. */
@@ -61,7 +77,7 @@ static bool host_fill(Host *host, const HostWish *wish, GError **error) {
     host->mark = arena_adopt(arena, stray_mark(host->claim->token));
     host->keepers =
         keepers_new(&(KeeperTerms){wish->loop, helper_path(arena, "skerry-keeper"), host->claim,
-                                   &host->setup, wish->attached, wish->hooks});
+                                   &host->setup, host->filters, wish->attached, wish->hooks});
     SiteWish site = {arena_printf(arena, SITE_PREFIX "%s", host->claim->token),
                      keepers_add(host->keepers, error), helper_path(arena, "skerry-scope"),
                      group_record, host->claim};
@@ -133,13 +149,13 @@ GArray *host_gaps(const Host *host) {
     return found;
 }
 
-GPtrArray *host_notices(const Host *host, SandboxKind sandbox, Amount budget) {
+GPtrArray *host_notices(const Host *host, bool sandboxed, Amount budget) {
     GPtrArray *notices = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GArray) gaps = host_gaps(host);
     g_autoptr(GString) line = g_string_new(NULL);
     for (size_t i = 0; i < gaps->len; i++) {
         const Gap *gap = &g_array_index(gaps, Gap, i);
-        if (!gap->of_sandbox || sandbox != SANDBOX_NONE)
+        if (!gap->of_sandbox || sandboxed)
             g_string_append_printf(line, "%s%s", line->len ? "; " : "", gap->missing);
     }
     if (line->len)

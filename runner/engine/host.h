@@ -27,6 +27,7 @@ typedef struct {
     bool seccomp;
     bool landlock;
     Setup setup;
+    Filter filters[SANDBOXES];
 } Host;
 
 /* Something that can't be enforced. */
@@ -47,8 +48,11 @@ bool host_close(Host *host, GError **error);
 /* Fails, with the remedy, if cgroups were demanded and there are none. */
 bool host_check(const Host *host, Enforce enforce, GError **error);
 
+/* Gets ready for containers with this isolation. Fails, with the remedy, if it can't be had. */
+bool host_provide(Host *host, Isolation isolation, GError **error);
+
 /* An array of Gap. */
 GArray *host_gaps(const Host *host);
 
-/* What a run with this sandbox and budget should be warned of, as lines of text. */
-GPtrArray *host_notices(const Host *host, SandboxKind sandbox, Amount budget);
+/* What a run with this budget should be warned of, as lines of text. */
+GPtrArray *host_notices(const Host *host, bool sandboxed, Amount budget);

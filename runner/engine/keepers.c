@@ -108,6 +108,8 @@ static void keeper_listen(uv_poll_t *poll, int status, int events) {
         Allocation *allocation = keeper->allocation;
         if (message.kind == MESSAGE_STARTED) {
             hooks->started(hooks->context, allocation, &message.start);
+        } else if (message.kind == MESSAGE_LINGERING) {
+            hooks->lingering(hooks->context, allocation, &message.exit);
         } else {
             keeper_rest(keeper);
             hooks->exited(hooks->context, allocation, &message.exit);
@@ -260,7 +262,8 @@ static Keeper *keepers_take_idle(Keepers *keepers, SandboxKind sandbox) {
 
 static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *launch) {
     Message setup = {MESSAGE_SETUP, .setup = *keeper->pool->terms.setup};
-    setup.setup.sandboxed = sandbox == SANDBOX_DEFAULT;
+    setup.setup.sandbox = sandbox;
+    setup.setup.filter = keeper->pool->terms.filters[sandbox];
     bool ready = keeper->set_up || message_send(keeper->socket, &setup);
     keeper->set_up = true;
     keeper->sandbox = sandbox;
@@ -283,10 +286,10 @@ bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *laun
     }
 }
 
-void keepers_tell(const Keepers *keepers, const Message *message) {
+void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Message *message) {
     for (const GList *link = keepers->all.head; link; link = link->next) {
         const Keeper *keeper = link->data;
-        if (keeper->allocation)
+        if (keeper->allocation && (!allocation || keeper->allocation == allocation))
             message_send(keeper->socket, message);
     }
 }

@@ -12,16 +12,19 @@ typedef struct Keepers Keepers;
 typedef struct {
     void *context;
     void (*started)(void *context, Allocation *allocation, const Start *start);
+    void (*lingering)(void *context, Allocation *allocation, const Exit *exit);
     void (*exited)(void *context, Allocation *allocation, const Exit *exit);
 } KeeperHooks;
 
-/* All of it is borrowed. `setup` is read at a keeper's first launch, and may be filled in later. */
+/* All of it is borrowed. `setup` and `filters` are read at a keeper's first launch, and may be
+ * filled in later. */
 typedef struct {
     uv_loop_t *loop;
     const char *program;
     const Claim *claim;
     const Setup *setup;
-    bool attached; /* evaluators get our standard input, and keepers our standard output */
+    const Filter *filters; /* for each sandbox */
+    bool attached;         /* evaluators get our standard input, and keepers our standard output */
     KeeperHooks hooks;
 } KeeperTerms;
 
@@ -39,5 +42,5 @@ int64_t keepers_most(const Keepers *keepers);
 
 bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *launch, GError **error);
 
-/* Sends an order to each keeper that holds a container. */
-void keepers_tell(const Keepers *keepers, const Message *message);
+/* Sends an order to the keeper that holds this container; or to all that hold one, for NULL. */
+void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Message *message);

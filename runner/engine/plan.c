@@ -2,12 +2,20 @@
 #include "runner/engine/plan.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "conf/variable.h"
 #include "launch/runtime.h"
+#include "runner/engine/words.h"
 #include "runner/store/run_folder.h"
 
 enum { DIR_NAME_MOST = 48 };
+
+Isolation plan_isolation(const Job *job, const Task *task) {
+    if (task->sandbox == SANDBOX_STRICT)
+        return ISOLATION_STRICT;
+    return job->network == NETWORK_PRIVATE ? ISOLATION_NETWORK : ISOLATION_NONE;
+}
 
 const char *plan_dir(const Plan *plan, const Allocation *allocation) {
     const char *name = allocation_name(allocation);
@@ -37,44 +45,79 @@ static void variables_find(const Plan *plan, const Allocation *allocation,
     values[VARIABLE_ITEM] = allocation->task->item;
 }
 
-static bool environment_make(const Plan *plan, const Allocation *allocation, Launch *launch,
-                             GError **error) {
+/* CTest's tests share one temporary folder, and those that depend on each other may count on it. */
+static const char *tmp_choose(const Plan *plan, const Allocation *allocation,
+                              const Launch *launch) {
+    const Test *test = allocation->task->test;
+    if (!test || !test->linked)
+        return launch->tmp;
+    const char *shared =
+        arena_printf(allocation->arena, "%s/j%" PRId64, plan->tmp, allocation->job_id);
+    mkdir(shared, 0700);
+    return shared;
+}
+
+static bool environment_make(const Plan *plan, const Allocation *allocation,
+                             const char *const values[VARIABLES], Launch *launch, GError **error) {
     Arena *arena = allocation->arena;
-    const char *values[VARIABLES];
-    variables_find(plan, allocation, values);
+    const Task *task = allocation->task;
     launch->environment = arena_append(arena, allocation->job->environment, plan->mark);
     for (Variable variable = 0; variable < VARIABLES; variable++)
         launch_set_variable(launch, VARIABLE_NAMES[variable], values[variable], arena);
-    launch_set_variable(launch, "TMPDIR", launch->tmp, arena);
-    if (launch->start != launch->folder) {
+    const char *tmp = tmp_choose(plan, allocation, launch);
+    launch_set_variable(launch, "TMPDIR", tmp, arena);
+    if (launch->isolation == ISOLATION_STRICT)
+        launch->writable = arena_join(
+            arena, task->writable,
+            arena_append(arena,
+                         (const char *[]){launch->dir, values[VARIABLE_JOB_DIR], launch->tmp, NULL},
+                         tmp == launch->tmp ? NULL : tmp));
+    if (g_strcmp0(launch->start, launch_variable(launch, "PWD")) != 0) {
         g_autofree char *real = realpath(launch->start, NULL);
         launch_set_variable(launch, "PWD", real ?: launch->start, arena);
     }
-    for (Strings setting = allocation->task->env; setting && *setting; setting++) {
+    for (Strings setting = arena_join(arena, task->shared_env, task->env); setting && *setting;
+         setting++) {
         g_autofree char *name = g_strndup(*setting, strcspn(*setting, "="));
         g_autofree char *value = variable_expand(*setting + strlen(name) + 1, values, error);
         if (!value)
             return false;
         launch_set_variable(launch, name, value, arena);
     }
-    return true;
+    return !task->test ||
+           (launch->environment = test_environment(task->test, launch->environment, arena, error));
 }
 
-bool plan_launch(const Plan *plan, const Allocation *allocation, Launch *launch, GError **error) {
+static void extras_add(const Plan *plan, const Allocation *allocation, Launch *launch) {
     const Task *task = allocation->task;
+    if (launch->files)
+        launch->unstaged =
+            arena_append(allocation->arena, (const char *[]){plan->run, NULL}, plan->home);
+    if (plan->spools && task->retries)
+        launch->spool = arena_printf(allocation->arena, "%s/input", plan->tmp);
+    if (task->seccomp)
+        launch->profile.program = g_bytes_get_data(
+            g_hash_table_lookup(plan->profiles, task->seccomp), &launch->profile.size);
+    if (task->test) {
+        launch->required = task->test->required_files;
+        memcpy(launch->patterns, task->test->patterns, sizeof launch->patterns);
+    }
+}
+
+bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *task, Launch *launch,
+                 GError **error) {
+    Arena *arena = allocation->arena;
+    Strings files = arena_join(arena, task->shared_files, task->files);
     *launch = (Launch){
-        .command = task->command,
-        .start = task->workdir ?: (task->files ? allocation->dir : allocation->job->folder),
+        .start = task->workdir ?: (files ? allocation->dir : allocation->job->folder),
         .folder = allocation->job->folder,
-        .unstaged = task->files ? arena_append(allocation->arena, (const char *[]){plan->run, NULL},
-                                               plan->home)
-                                : NULL,
         .dir = allocation->dir,
-        .tmp = arena_printf(allocation->arena, "%s/%s", plan->tmp, allocation->id),
-        .files = task->files,
-        .spool = plan->spools && task->retries
-                     ? arena_printf(allocation->arena, "%s/input", plan->tmp)
-                     : NULL,
+        .tmp = arena_printf(arena, "%s/%s", plan->tmp ?: "", allocation->id),
+        .files = files,
+        .config = task->config,
+        .junit = task->junit,
+        .isolation = plan_isolation(allocation->job, task),
+        .lingering = allocation->lingering,
         .limits = {allocation->amount, task->processes},
         .timeout_ms = task->timeout_ms,
         .grace_ms = task->grace_ms,
@@ -82,18 +125,22 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, Launch *launch,
         .echo = {plan->echo[STREAM_STDOUT], plan->echo[STREAM_STDERR]},
         .runtime = runtime_find(task),
     };
-    return environment_make(plan, allocation, launch, error) &&
-           runtime_size(launch, plan->heap_slack, allocation->arena, error);
+    extras_add(plan, allocation, launch);
+    const char *values[VARIABLES];
+    variables_find(plan, allocation, values);
+    return (launch->command = words_make(task, launch, values, arena, error)) &&
+           environment_make(plan, allocation, values, launch, error) &&
+           runtime_size(launch, plan->heap_slack, arena, error);
 }
 
 bool plan_check(const Plan *plan, const Allocation *sample, GError **error) {
-    if (runtime_find(sample->task) == RUNTIME_NATIVE)
+    if (runtime_find(sample->task) == RUNTIME_NATIVE || sample->task->test)
         return true;
     g_autoptr(Arena) arena = arena_new();
     Allocation allocation = *sample;
     allocation.arena = arena;
     allocation.id = allocation.node = allocation.dir = "";
-    if (plan_launch(plan, &allocation, &(Launch){0}, error))
+    if (plan_launch(plan, &allocation, sample->task, &(Launch){0}, error))
         return true;
     g_prefix_error(error, "%s ", sample->task->name);
     return false;

@@ -12,14 +12,20 @@ typedef struct {
     double heap_slack;
     int64_t log_max_bytes;
     int echo[STREAMS];
-    bool spools; /* evaluators read our input, and it can be read only once */
+    GHashTable *profiles; /* of GBytes, by path */
+    bool spools;          /* evaluators read our input, and it can be read only once */
 } Plan;
+
+Isolation plan_isolation(const Job *job, const Task *task);
 
 /* The container's folder. */
 const char *plan_dir(const Plan *plan, const Allocation *allocation);
 
-/* The launch's text belongs to the allocation, which must have its folder. */
-bool plan_launch(const Plan *plan, const Allocation *allocation, Launch *launch, GError **error);
+/* The launch's text belongs to the allocation, which must have its folder. `task` is the
+ * allocation's, with a command even if it is a test that was listed without one. */
+bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *task, Launch *launch,
+                 GError **error);
 
-/* Fails if the task asks its runtime for more than its grant. */
+/* Fails if the task asks its runtime for more than its grant. A test that does fails alone, later.
+ */
 bool plan_check(const Plan *plan, const Allocation *sample, GError **error);

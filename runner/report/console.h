@@ -11,6 +11,8 @@ typedef struct {
     Output output;
     bool single; /* say nothing unless something is wrong */
     bool quiet;
+    bool qualified;  /* names start with their job's */
+    bool may_redraw; /* nothing else is written to the terminal during the run */
     int stdout_fd;
     const char *run;
 } ConsoleStyle;
@@ -21,6 +23,11 @@ Console *console_new(const ConsoleStyle *style, const Signals *signals);
 void console_free(Console *console);
 
 void console_show(Console *console, const Event *event);
+
+/* Whether it has a live view, which should then be drawn often. If `next` is NULL, the view is
+ * erased. */
+bool console_is_live(const Console *console);
+void console_draw(Console *console, int64_t elapsed_ms, const Task *const *next, size_t next_count);
 
 /* One line. */
 void console_say(Console *console, const char *format, ...) G_GNUC_PRINTF(2, 3);

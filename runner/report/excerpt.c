@@ -1,15 +1,21 @@
 /* Excerpts. */
 #include "runner/report/excerpt.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
-/* Enough for the stacks of a JVM with a few dozen threads. */
-enum { EXCERPT_LINES = 500, EXCERPT_BYTES = 65536 };
+#include "launch/message.h"
 
-off_t excerpt_start(int log) {
-    off_t start = MAX(lseek(log, 0, SEEK_END) - EXCERPT_BYTES, 0);
-    g_autofree char *text = g_malloc(EXCERPT_BYTES);
-    ssize_t size = pread(log, text, EXCERPT_BYTES, start);
+/* The evaluator could have put a link or a pipe in its place. */
+int excerpt_open(const char *dir, int stream) {
+    g_autofree char *path = g_build_filename(dir, STREAM_NAMES[stream], NULL);
+    return open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+}
+
+off_t excerpt_start(int log, int64_t most_bytes) {
+    off_t start = MAX(lseek(log, 0, SEEK_END) - most_bytes, 0);
+    g_autofree char *text = g_malloc(most_bytes);
+    ssize_t size = pread(log, text, most_bytes, start);
     const char *line = NULL;
     int lines = 0;
     for (ssize_t i = size - 2; i >= 0 && lines < EXCERPT_LINES; i--)

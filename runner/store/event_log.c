@@ -91,6 +91,8 @@ void event_log_add(EventLog *log, const Event *event) {
     }
     for (int place = 0; place < OUTLETS && log->outlets[place]; place++)
         outlet_add_text(log->outlets[place], log->line->str, log->line->len);
+    if (log->outlets[OUTLET_RUN]->pending->len > RESERVE_BYTES)
+        event_log_flush(log);
 }
 
 bool event_log_flush(EventLog *log) {

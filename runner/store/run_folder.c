@@ -100,6 +100,8 @@ static bool marker_take(RunFolder *folder, GError **error) {
                                folder->path)
                    : error_set_errno(error, "cannot lock %s", folder->path);
     folder->fresh = fresh;
+    if (lseek(folder->marker, 0, SEEK_END) > 0)
+        return run_folder_check(folder->path, error);
     errno = ENOSPC;
     return pwrite(folder->marker, MARKER_TEXT, strlen(MARKER_TEXT), 0) == strlen(MARKER_TEXT) ||
            error_set_errno(error, "cannot write to the run's folder, %s", folder->path);
@@ -138,13 +140,17 @@ static bool part_renew(const RunFolder *folder, const char *name, const char *pr
     return entries || mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s", path);
 }
 
-bool run_folder_begin(RunFolder *folder, int64_t job_id, GError **error) {
+bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error) {
     folder->begun = true;
     g_autofree char *runs = g_path_get_dirname(folder->entry);
     runs_prune(runs);
-    g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, job_id);
-    return part_renew(folder, RUN_CONTAINERS, "c", error) &&
-           part_renew(folder, RUN_JOBS, "", error) && part_renew(folder, job, "", error);
+    bool made =
+        part_renew(folder, RUN_CONTAINERS, "c", error) && part_renew(folder, RUN_JOBS, "", error);
+    for (int64_t id = 1; made && id <= jobs; id++) {
+        g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, id);
+        made = part_renew(folder, job, "", error);
+    }
+    return made;
 }
 
 void run_folder_free(RunFolder *folder) {
@@ -159,4 +165,35 @@ void run_folder_free(RunFolder *folder) {
     g_free(folder->entry);
     g_free(folder->path);
     g_free(folder);
+}
+
+GPtrArray *run_folders_list(const char *home) {
+    g_autofree char *runs = g_build_filename(home, HOME_RUNS, NULL);
+    g_autoptr(GArray) numbers = runs_list(runs);
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < numbers->len; i++)
+        g_ptr_array_add(paths,
+                        g_strdup_printf("%s/%" PRId64, runs, g_array_index(numbers, int64_t, i)));
+    return paths;
+}
+
+char *run_folder_find(const char *home, const char *name, GError **error) {
+    g_autoptr(GPtrArray) paths = run_folders_list(home);
+    for (size_t i = 0; i < paths->len; i++)
+        if (g_str_equal(name, "last") || g_str_equal(name, strrchr(paths->pdata[i], '/') + 1))
+            return g_strdup(paths->pdata[i]);
+    if (g_file_test(name, G_FILE_TEST_IS_DIR))
+        return g_strdup(name);
+    error_set(error, "there is no run \"%s\", in %s or as a folder", name, home);
+    return NULL;
+}
+
+bool run_folder_check(const char *path, GError **error) {
+    g_autofree char *marker = g_build_filename(path, MARKER, NULL);
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(marker, &text, NULL, NULL))
+        return error_set(error, "%s is not a run's folder: it has no readable " MARKER, path);
+    return g_str_equal(text, MARKER_TEXT) ||
+           error_set(error, "%s has \"%.20s\", which this version of Skerry can't read", marker,
+                     g_strchomp(text));
 }

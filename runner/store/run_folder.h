@@ -21,8 +21,17 @@ typedef struct {
 /* Takes `out`, or a new folder in the home if that is NULL. Changes nothing that was there. */
 RunFolder *run_folder_reserve(const char *home, const char *out, GError **error);
 
-/* Clears an earlier run from it, makes the job's folder, and drops old runs from the home. */
-bool run_folder_begin(RunFolder *folder, int64_t job_id, GError **error);
+/* Clears an earlier run from it, makes a folder for each job, and drops old runs from the home. */
+bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error);
 
 /* One that never began leaves nothing of ours. */
 void run_folder_free(RunFolder *folder);
+
+/* The paths of the runs that the home lists, newest first. */
+GPtrArray *run_folders_list(const char *home);
+
+/* The folder of a run that is named by its number, by its folder, or as "last". */
+char *run_folder_find(const char *home, const char *name, GError **error);
+
+/* Fails unless it is a run's folder, in a format that we know. */
+bool run_folder_check(const char *path, GError **error);

@@ -45,7 +45,7 @@ static void story_begin(Story *story, int64_t copies) {
     Task task = {"task", .count = copies, .retries = 1, .skip_code = SKIP_CODE};
     g_array_append_val(story->job->tasks, task);
     story->cluster = cluster_new((Amount){GIB, 2000});
-    story->engine = engine_new(story->cluster, INT64_MAX,
+    story->engine = engine_new(story->cluster, (EngineRules){INT64_MAX},
                                &(EngineHooks){story, on_event, on_clock, on_admit, on_launch});
     assert_true(engine_submit(story->engine, story->job, 1, NULL));
 }
@@ -93,8 +93,8 @@ static void a_cancelled_job_accounts_for_every_copy(void **state) {
     Story story = {0};
     story_begin(&story, 5);
     story_exit(&story, 0, 1, 1);
-    engine_cancel(story.engine);
-    engine_cancel(story.engine);
+    engine_cancel(story.engine, "of a test");
+    engine_cancel(story.engine, "of a test");
     story_exit(&story, 1, 1, 1);
     story_end(&story, RESULT_CANCELLED,
               (int64_t[VERDICTS]){[VERDICT_FAILED] = 2, [VERDICT_NOT_RUN] = 3});

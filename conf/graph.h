@@ -1,0 +1,19 @@
+/* How a job's tasks depend on each other. */
+#pragma once
+
+#include "conf/job.h"
+
+/* Gives a task its edges, from an array of Edge. Fails past the job's limit. */
+bool graph_link(Job *job, size_t task, const GArray *edges, GError **error);
+
+/* Fails if tasks wait for each other, and names them. `culprit` is then one of them. */
+bool graph_check(const Job *job, size_t *culprit, GError **error);
+
+/* Orders the tasks by the expected time of the longest chain that each starts, longest first. */
+void graph_sort(Job *job);
+
+/* Adds to `chosen`, which has a flag for each task, all that the chosen bring along. */
+void graph_bring_along(const Job *job, bool *chosen);
+
+/* Drops the tasks that are not chosen, and the edges to them. */
+void graph_keep(Job *job, const bool *chosen);

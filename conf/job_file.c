@@ -1,0 +1,208 @@
+/* Job files. */
+#include "conf/job_file.h"
+
+#include <inttypes.h>
+
+#include "conf/document.h"
+#include "conf/error.h"
+#include "conf/fields.h"
+#include "conf/graph.h"
+#include "conf/input.h"
+
+typedef struct {
+    Job *job;
+    KeyScope scope;
+    const Value *defaults; /* or NULL */
+    const Value *tasks;
+    GHashTable *places; /* of tasks, by name */
+} Reading;
+
+/* Of two keys that exclude each other, the one that a map sets puts aside the one it inherits. */
+static bool program_settle(Task *task, const Value *map, GError **error) {
+    const Value *command = value_find(map, "command");
+    const Value *jvm = value_find(map, "jvm");
+    const Value *main = value_find(jvm, "main");
+    const Value *jar = value_find(jvm, "jar");
+    if (command && jvm)
+        return value_fail(jvm, error, "a task takes \"command\" or \"jvm\", but not both");
+    if (main && jar)
+        return value_fail(jar, error, "jvm takes \"main\" or \"jar\", but not both");
+    if (command)
+        task->form = value_is_scalar(command) ? FORM_SCRIPT : FORM_EXPANDED;
+    if (jvm) {
+        task->form = FORM_EXPANDED;
+        task->command = NULL;
+        task->jvm.main = jar ? NULL : task->jvm.main;
+        task->jvm.jar = main ? NULL : task->jvm.jar;
+    }
+    return true;
+}
+
+static bool task_read(const Reading *reading, const Value *map, Task *task, GError **error) {
+    return value_expect(map, VALUE_MAP, "a task", error) &&
+           fields_read(TASK_KEYS, task, map, &reading->scope, error) &&
+           program_settle(task, map, error);
+}
+
+static bool task_complete(const Reading *reading, const Value *map, Task *task, GError **error) {
+    const Jvm *jvm = &task->jvm;
+    if (!task->command && !jvm->main && !jvm->jar)
+        return value_fail(map, error, "this task needs \"command\", or \"jvm\" with main or jar");
+    if (!task->command && jvm->jar && jvm->classpath)
+        return value_fail(map, error,
+                          "java ignores a classpath beside \"jar\". Put the jar in the classpath, "
+                          "and give \"main\".");
+    if (task->name)
+        return true;
+    g_autofree char *program = task->command ? task_program(task) : g_strdup(jvm->main ?: jvm->jar);
+    task->name = arena_adopt(reading->job->arena, g_path_get_basename(program));
+    return true;
+}
+
+/* Where a task's key was written: in the task, in the defaults, or else on the command line. */
+static const Value *key_locate(const Reading *reading, const Value *map, const char *key) {
+    return value_find(map, key) ?: value_find(reading->defaults, key) ?: map;
+}
+
+static bool task_check_paths(const Reading *reading, const Value *map, const Task *task,
+                             GError **error) {
+    if (!task_check_files(task, error))
+        return value_blame(key_locate(reading, map, "files"), error);
+    return task_check_writable(task, error) ||
+           value_blame(key_locate(reading, map, "writable"), error);
+}
+
+static bool tasks_read(Reading *reading, const Task *model, GError **error) {
+    int64_t copies = 0;
+    for (size_t i = 0; i < reading->tasks->count; i++) {
+        const Value *map = &reading->tasks->items[i];
+        Task task = *model;
+        if (!task_read(reading, map, &task, error) || !task_complete(reading, map, &task, error))
+            return false;
+        if (!g_hash_table_insert(reading->places, (char *)task.name, GSIZE_TO_POINTER(i)))
+            return value_fail(value_find(map, "name") ?: map, error,
+                              "the name \"%s\" is repeated. Give each task its own.", task.name);
+        if ((copies += task.count) > CONTAINERS_PER_JOB_MAX)
+            return value_fail(map, error,
+                              "the job has more than the limit of %" PRId64 " containers",
+                              CONTAINERS_PER_JOB_MAX);
+        bool checked = i && task_shares_paths(&task, job_task(reading->job, i - 1));
+        if (!checked && !task_check_paths(reading, map, &task, error))
+            return false;
+        g_array_append_val(reading->job->tasks, task);
+    }
+    return true;
+}
+
+static bool name_refuse(const Reading *reading, const Value *after, size_t item, const char *name,
+                        GError **error) {
+    g_autofree Strings names = (Strings)g_hash_table_get_keys_as_array(reading->places, NULL);
+    const char *nearest = word_nearest(name, names);
+    g_autofree char *hint = nearest ? g_strdup_printf(" (did you mean \"%s\"?)", nearest) : NULL;
+    return value_fail(after->kind == VALUE_LIST ? &after->items[item] : after, error,
+                      "after: this job has no task \"%s\"%s", name, hint ?: "");
+}
+
+/* A task that the defaults name is not after itself. */
+static bool task_link(const Reading *reading, size_t place, GError **error) {
+    const Task *task = job_task(reading->job, place);
+    const Value *map = &reading->tasks->items[place];
+    g_autoptr(GArray) edges = g_array_new(false, false, sizeof(Edge));
+    for (size_t i = 0; task->after[i]; i++) {
+        void *other = NULL;
+        if (!g_hash_table_lookup_extended(reading->places, task->after[i], NULL, &other))
+            return name_refuse(reading, key_locate(reading, map, "after"), i, task->after[i],
+                               error);
+        Edge edge = {GPOINTER_TO_SIZE(other), EDGE_AFTER};
+        if (edge.task != place || value_find(map, "after"))
+            g_array_append_val(edges, edge);
+    }
+    return graph_link(reading->job, place, edges, error) || value_blame(map, error);
+}
+
+static bool tasks_link(const Reading *reading, GError **error) {
+    for (size_t i = 0; i < reading->tasks->count; i++)
+        if (job_task(reading->job, i)->after && !task_link(reading, i, error))
+            return false;
+    size_t culprit = 0;
+    return graph_check(reading->job, &culprit, error) ||
+           value_blame(key_locate(reading, &reading->tasks->items[culprit], "after"), error);
+}
+
+static bool job_read(Job *job, const Value *map, Task model, GError **error) {
+    g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
+    Reading reading = {job,
+                       {job->arena, job->folder},
+                       value_find(map, "defaults"),
+                       value_find(map, "tasks"),
+                       places};
+    if (!value_expect(map, VALUE_MAP, "a job", error) ||
+        !fields_read(JOB_KEYS, job, map, &reading.scope, error) ||
+        (reading.defaults && !task_read(&reading, reading.defaults, &model, error)))
+        return false;
+    if (!reading.tasks || !reading.tasks->count)
+        return value_fail(reading.tasks ?: map, error, "this job has no \"tasks\"");
+    if (reading.tasks->count > CONTAINERS_PER_JOB_MAX)
+        return value_fail(reading.tasks, error,
+                          "the job has more than the limit of %" PRId64 " containers",
+                          CONTAINERS_PER_JOB_MAX);
+    model.shared_env = g_steal_pointer(&model.env);
+    model.shared_files = job->files;
+    if (!task_check_files(&(Task){.files = job->files}, error))
+        return value_blame(value_find(map, "files"), error);
+    return tasks_read(&reading, &model, error) && tasks_link(&reading, error);
+}
+
+static Job *job_begin(const char *path, const JobModel *model, size_t document) {
+    Job *job = job_new();
+    bool piped = g_str_equal(path, "-");
+    char *stem = arena_adopt(job->arena, g_path_get_basename(piped ? "job" : path));
+    char *dot = strrchr(stem, '.');
+    if (dot && dot > stem)
+        *dot = 0;
+    job->name = model->name ?: stem;
+    if (document)
+        job->name = arena_printf(job->arena, "%s-%zu", job->name, document + 1);
+    job->network = model->network;
+    job->source = arena_adopt(job->arena, g_canonicalize_filename(path, NULL));
+    /* A pipe has no folder of its own. */
+    g_autofree char *folder = g_path_get_dirname(path);
+    char *real = realpath(folder, NULL);
+    if (arena_adopt(job->arena, real) && !piped && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        job->folder = real;
+    return job;
+}
+
+static bool jobs_read(const char *path, const Value *documents, const JobModel *model,
+                      GPtrArray *jobs, GError **error) {
+    if (!documents->count)
+        return value_fail(documents, error, "the file has no job in it");
+    if (jobs->len + documents->count > JOBS_PER_RUN_MAX)
+        return value_fail(documents, error, "a run has a limit of %d jobs", JOBS_PER_RUN_MAX);
+    for (size_t i = 0; i < documents->count; i++) {
+        const Value *map = &documents->items[i];
+        g_autoptr(Job) job = job_begin(path, model, i);
+        if (!job_read(job, map, model->task, error))
+            return false;
+        for (size_t earlier = 0; earlier < jobs->len; earlier++) {
+            const Job *other = jobs->pdata[earlier];
+            if (g_str_equal(other->name, job->name))
+                return value_fail(value_find(map, "name") ?: map, error,
+                                  "the name \"%s\" is repeated: a job in %s has it. Give each "
+                                  "job its own.",
+                                  job->name, other->source);
+        }
+        g_ptr_array_add(jobs, g_steal_pointer(&job));
+    }
+    return true;
+}
+
+bool job_file_parse(const char *path, const char *text, const JobModel *model, GPtrArray *jobs,
+                    GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    const Value *documents = documents_parse(text, arena, error);
+    if (documents && jobs_read(path, documents, model, jobs, error))
+        return true;
+    g_prefix_error(error, "%s:", input_name(path));
+    return false;
+}

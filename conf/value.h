@@ -1,0 +1,42 @@
+/* A value from a YAML or JSON file, which knows its place there. A scalar stays the text that was
+ * typed: what it means is up to the key that takes it. Errors start with "LINE:COLUMN: ". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "conf/arena.h"
+
+typedef enum { VALUE_PLAIN, VALUE_QUOTED, VALUE_LIST, VALUE_MAP } ValueKind;
+
+typedef struct Value Value;
+
+struct Value {
+    ValueKind kind;
+    uint32_t line; /* from 1, as is the column */
+    uint32_t column;
+    uint32_t count; /* of items; a map's are its keys and their values, in turn */
+    union {
+        const char *text;
+        const Value *items;
+    };
+};
+
+/* Both return false. The second puts the place before an error that is already set. */
+bool value_fail(const Value *value, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+bool value_blame(const Value *value, GError **error);
+
+bool value_is_scalar(const Value *value);
+bool value_is_null(const Value *value);
+
+/* Fails, naming `what`, unless it is of that kind. VALUE_PLAIN stands for any scalar. */
+bool value_expect(const Value *value, ValueKind kind, const char *what, GError **error);
+
+/* NULL if the map lacks that key. */
+const Value *value_find(const Value *map, const char *key);
+
+/* Fails for a map's `key`, and suggests the nearest known one. */
+bool value_fail_unknown(const Value *key, Strings known, GError **error);
+
+/* A plain scalar is a number, a boolean or null only if JSON would read it so. */
+char *value_json(const Value *value);

@@ -1,0 +1,22 @@
+/* The first process of a strict container. It builds the sandbox, starts the evaluator and waits
+ * for it. An evaluator that was itself process 1 would be deaf to most signals, even its own abort.
+ */
+#pragma once
+
+#include "launch/spawn.h"
+
+/* Memory that the keeper shares with it. */
+typedef struct {
+    pid_t pid; /* both as the keeper sees them */
+    pid_t evaluator;
+    bool started;
+    bool landlock;
+    bool ended; /* the evaluator did, with `status`; otherwise the two were killed together */
+    int status;
+    bool leaked;
+    int failure_code;
+    char failure[1024];
+} Init;
+
+Init *init_start(const Spawn *spawn, GError **error);
+void init_free(Init *init);

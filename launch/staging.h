@@ -1,0 +1,14 @@
+/* What is put in a container's folder before its evaluator starts, and collected there after. */
+#pragma once
+
+#include "launch/message.h"
+
+/* In a container's folder. Each file in it is named after the identity of its original, a dash, and
+ * the original's name. */
+#define STAGING_JUNIT ".skerry-junit"
+
+/* Makes its folder and its temporary folder. `began` gets the time, by the file system's clock. */
+bool staging_prepare(const Launch *launch, struct timespec *began, GError **error);
+
+/* Copies the JUnit files that were written since then, so that a report can be made at any time. */
+void staging_collect(const Launch *launch, struct timespec began);

@@ -1,0 +1,73 @@
+/* Dry runs. */
+#include "runner/commands/dry_run.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "runner/engine/plan.h"
+#include "runner/engine/terms.h"
+#include "runner/report/text.h"
+#include "sandbox/capacity.h"
+
+static void task_print_text(const Job *job, const Task *task, Amount amount, bool qualified) {
+    g_autofree char *whole =
+        g_strconcat(qualified ? job->name : "", qualified ? "/" : "", task->name, NULL);
+    g_autofree char *name = text_printable(whole);
+    printf("%s\t%" PRId64 " x %s, %s core%s\n", name, task->count,
+           size_format(amount.memory_bytes).text, cores_format(amount.millicores).text,
+           amount.millicores == MILLICORES_PER_CORE ? "" : "s");
+}
+
+static void task_print_json(const Job *job, const Task *task, Amount amount) {
+    json_t *after = json_array();
+    EDGES_FOR_EACH (edge, task)
+        if (edge_waits(edge))
+            json_array_append_new(after, text_json(job_task(job, edge->task)->name));
+    json_auto_t *object = json_pack("{so so sI sI so so}", "job_name", text_json(job->name), "task",
+                                    text_json(task->name), "count", (json_int_t)task->count,
+                                    "memory_bytes", (json_int_t)amount.memory_bytes, "cores",
+                                    cores_json(amount.millicores), "after", after);
+    json_dumpf(object, stdout, JSON_STYLE);
+}
+
+static bool job_admit(const Workload *workload, const Job *job, const Cluster *cluster,
+                      GError **error) {
+    g_autoptr(Queue) queue = queue_new(cluster);
+    Plan plan = {"", "", "", "", cluster->heap_slack, .profiles = workload->profiles};
+    for (size_t place = 0; place < job->tasks->len; place++) {
+        const Task *task = job_task(job, place);
+        Allocation sample = {.job = job, .task = task, .amount = terms_request(cluster, task).each};
+        if (!queue_admit(queue, task->name, sample.amount, error) ||
+            !plan_check(&plan, &sample, error))
+            return false;
+    }
+    return true;
+}
+
+bool dry_run_show(const Workload *workload, const RunOptions *options, GError **error) {
+    const GPtrArray *jobs = workload->jobs;
+    g_autoptr(Cluster) cluster =
+        workload_fit(workload, budget_resolve(options->budget, capacity_measure()));
+    for (size_t i = 0; i < jobs->len; i++)
+        if (!job_admit(workload, jobs->pdata[i], cluster, error))
+            return false;
+    for (size_t i = 0; i < workload->notices->len; i++) {
+        g_autofree char *line = text_printable(workload->notices->pdata[i]);
+        (void)fprintf(stderr, "skerry: %s\n", line);
+    }
+    printf("%s", options->json ? "[" : "");
+    for (size_t i = 0; i < jobs->len; i++) {
+        const Job *job = jobs->pdata[i];
+        for (size_t place = 0; place < job->tasks->len; place++) {
+            const Task *task = job_task(job, place);
+            Amount amount = terms_request(cluster, task).each;
+            printf("%s", options->json && (i || place) ? ",\n" : "");
+            if (options->json)
+                task_print_json(job, task, amount);
+            else
+                task_print_text(job, task, amount, jobs->len > 1);
+        }
+    }
+    printf("%s", options->json ? "]\n" : "");
+    return true;
+}

@@ -1,0 +1,7 @@
+/* Shows what a run would do, and starts nothing. */
+#pragma once
+
+#include "runner/commands/workload.h"
+
+/* Lists the tasks in the order that they would be queued. Fails if the run would be refused. */
+bool dry_run_show(const Workload *workload, const RunOptions *options, GError **error);

@@ -1,0 +1,91 @@
+/* skerry schema: prints a JSON Schema of job files, made from the tables that read them. */
+#include <stdio.h>
+
+#include "conf/error.h"
+#include "conf/job.h"
+#include "runner/commands/options.h"
+#include "runner/report/text.h"
+
+#define SCALAR "{\"type\": [\"string\", \"number\", \"boolean\"]}"
+#define WORD "{\"type\": [\"string\", \"number\", \"boolean\", \"null\"]}"
+#define LIST "{\"type\": [\"array\", \"string\", \"number\", \"boolean\"], \"items\": " WORD "}"
+#define DECIMAL "([0-9]+\\\\.?[0-9]*|\\\\.[0-9]+)"
+#define TASK "{\"$ref\": \"#/definitions/task\"}"
+
+/* A scalar is taken as typed, so what an editor sees as a number or a boolean is text here too. */
+static const char *const SHAPES[] = {
+    [KEY_SIZE] = "{\"type\": \"string\", \"pattern\": \"^ *" DECIMAL
+                 " *([KkMmGgTt][Ii]?[Bb]?|[Bb](ytes?)?) *$\"}",
+    [KEY_TIME] = "{\"type\": [\"string\", \"number\"], \"minimum\": 0, \"pattern\": \"^ *(" DECIMAL
+                 "|(" DECIMAL " *[DdHhMmSs][A-Za-z]* *)+)$\"}",
+    [KEY_CORES] =
+        "{\"type\": [\"number\", \"string\"], \"minimum\": 0.01, \"pattern\": \"^" DECIMAL "$\"}",
+    [KEY_COUNT] = "{\"type\": [\"integer\", \"string\"], \"pattern\": \"^[0-9]+$\"}",
+    [KEY_CHOICE] = "{\"enum\": []}",
+    [KEY_TEXT] = SCALAR,
+    [KEY_PATH] = SCALAR,
+    [KEY_PATHS] = LIST,
+    [KEY_ENV] = "{\"type\": [\"object\", \"array\", \"string\"], \"additionalProperties\": " WORD
+                ", \"items\": {\"type\": \"string\"}}",
+    [KEY_TEXTS] = LIST,
+    [KEY_WORDS] = LIST,
+    [KEY_COMMAND] = LIST,
+    [KEY_JSON] = "{}",
+    [KEY_TASK] = "{\"allOf\": [" TASK "]}",
+    [KEY_TASKS] = "{\"type\": \"array\", \"minItems\": 1, \"items\": " TASK "}",
+};
+
+static const Key KEYS[] = {
+    {"json", 0, KEY_SWITCH, .help = "changes nothing: a schema is JSON"},
+    {0},
+};
+
+static json_t *keys_schema(const Key *keys);
+
+static json_t *key_schema(const Key *key) {
+    json_t *schema =
+        key->type == KEY_GROUP ? keys_schema(key->keys) : json_loads(SHAPES[key->type], 0, NULL);
+    json_object_set_new(schema, "description", json_string(key->help));
+    for (Strings choice = key->choices; choice && *choice; choice++)
+        json_array_append_new(json_object_get(schema, "enum"), json_string(*choice));
+    if (key->type == KEY_COUNT) {
+        json_object_set_new(schema, "minimum", json_integer(key->least));
+        json_object_set_new(schema, "maximum", json_integer(key->most));
+    }
+    if (key->initial)
+        json_object_set_new(schema, "default",
+                            key->type == KEY_COUNT ? json_loads(key->initial, JSON_DECODE_ANY, NULL)
+                                                   : json_string(key->initial));
+    return schema;
+}
+
+static json_t *keys_schema(const Key *keys) {
+    json_t *properties = json_object();
+    for (const Key *key = keys; key->name; key++)
+        json_object_set_new(properties, key_field(key), key_schema(key));
+    return json_pack("{ss sb so}", "type", "object", "additionalProperties", false, "properties",
+                     properties);
+}
+
+static int schema_main(char **words, GError **error) {
+    const OptionGroup groups[] = {{"Options", KEYS, &(bool){false}}, {0}};
+    words = options_parse(&COMMAND_SCHEMA, groups, words, &(KeyScope){0}, error);
+    if (words && *words)
+        error_set(error, "schema takes no arguments, but was given \"%s\"", *words);
+    if (!words || *error)
+        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+    json_auto_t *schema = json_pack(
+        "{ss ss s[s] s{so}}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
+        "A Skerry job", "required", "tasks", "definitions", "task", keys_schema(TASK_KEYS));
+    json_object_update_new(schema, keys_schema(JOB_KEYS));
+    json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    return EXIT_SUCCESS;
+}
+
+const Command COMMAND_SCHEMA = {
+    "schema",
+    "print a JSON Schema of job files, for editors",
+    "skerry schema",
+    schema_main,
+};

@@ -1,0 +1,22 @@
+/* The jobs that a command line asks for: read, checked, chosen and ordered. */
+#pragma once
+
+#include "runner/commands/run_options.h"
+#include "runner/store/history.h"
+
+typedef struct {
+    GPtrArray *jobs; /* of Job; never empty, though an empty shard's one job is */
+    bool single;     /* one command and one copy, which stands in for Skerry */
+    GPtrArray *notices;
+    GHashTable *profiles;        /* of GBytes, by path */
+    bool isolations[ISOLATIONS]; /* those that it needs */
+    char *home;
+    History *history; /* NULL if there is nothing to order */
+} Workload;
+
+Workload *workload_new(const RunOptions *options, GError **error);
+void workload_free(Workload *workload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workload, workload_free)
+
+/* The cluster for this budget. A single command gets all of it, but for what it asked for. */
+Cluster *workload_fit(const Workload *workload, Amount budget);

@@ -1,0 +1,156 @@
+/* HTML. A browser lays out nothing inside a closed <details>, which keeps a long report quick. */
+#include "runner/report/html.h"
+
+#include <inttypes.h>
+
+#include "runner/report/markup.h"
+#include "runner/report/timeline.h"
+
+enum { OPEN_FAILURES_MOST = 10, FIRST_ROWS = 50, FOLDED_ROWS = 500 };
+
+static const char STYLE[] = {
+#include "report_css.inc"
+    0};
+
+static void name_write(GString *out, const Record *record, const CopyRecord *copy) {
+    g_autofree char *name = timeline_name(record, copy);
+    markup_text(out, name, -1);
+}
+
+static void head_write(GString *out, const Record *record) {
+    int64_t counts[VERDICTS] = {0};
+    g_autoptr(GString) problems = g_string_new(NULL);
+    for (size_t i = 0; i < record->jobs->len; i++) {
+        job_record_count(record->jobs->pdata[i], counts);
+        g_autofree char *problem = job_record_problem(record->jobs->pdata[i]);
+        if (!problem)
+            continue;
+        markup_text(g_string_append(problems, "<p class=problem>"), problem, -1);
+        g_string_append(problems, "</p>\n");
+    }
+    const JobRecord *first = record->jobs->pdata[0];
+    const char *result =
+        counts[VERDICT_FAILED] || counts[VERDICT_NOT_RUN] || problems->len ? "failed" : "passed";
+    g_autoptr(GString) title = g_string_new(NULL);
+    markup_text(title, first->name, -1);
+    if (record->jobs->len > 1)
+        g_string_append_printf(title, " and %u more", record->jobs->len - 1);
+    g_string_append_printf(out,
+                           "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8>\n"
+                           "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
+                           "style-src 'unsafe-inline'\">\n"
+                           "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
+                           "<title>%1$s: %2$s</title><style>\n%3$s</style>\n<h1>%1$s <b "
+                           "class=%2$s>%2$s</b></h1><p id=counts>",
+                           title->str, result, STYLE);
+    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
+        if (counts[verdict] || verdict == VERDICT_PASSED)
+            g_string_append_printf(out, "<b class=%s>%" PRId64 " %s</b> ", VERDICT_NAMES[verdict],
+                                   counts[verdict], verdict_words(verdict));
+    g_string_append_printf(out, "in %s, from ", time_format(record->elapsed_ms).text);
+    markup_text(out, first->time, -1);
+    g_string_append_printf(out, "</p>\n%s", problems->str);
+}
+
+static void failure_write(GString *out, const Record *record, size_t place, bool open,
+                          int64_t log_bytes) {
+    const AttemptRecord *attempt = record->attempts->pdata[place];
+    const CopyRecord *copy = attempt->copy;
+    bool last = copy->attempts->pdata[copy->attempts->len - 1] == attempt;
+    g_string_append_printf(out, "<details id=a%zu%s><summary><b class=%s>", place,
+                           open ? " open" : "", last ? "failed" : "flaky");
+    markup_text(out, attempt->reason, -1);
+    g_string_append(out, "</b> ");
+    if (record->jobs->len > 1) {
+        markup_text(out, copy->job->name, -1);
+        g_string_append_c(out, '/');
+    }
+    markup_text(out, attempt->message, -1);
+    g_string_append(out, last ? "</summary>" : " <small>It ran again.</small></summary>");
+    markup_log(out, "<h4>stdout</h4><pre>\n", attempt, STREAM_STDOUT, log_bytes, "</pre>");
+    markup_log(out, "<h4>stderr</h4><pre>\n", attempt, STREAM_STDERR, log_bytes, "</pre>");
+    g_string_append(out, "</details>\n");
+}
+
+static void failures_write(GString *out, const Record *record) {
+    int64_t log_bytes = markup_log_share(record, true);
+    size_t count = 0;
+    for (size_t place = 0; place < record->attempts->len; place++) {
+        if (((const AttemptRecord *)record->attempts->pdata[place])->verdict != VERDICT_FAILED)
+            continue;
+        g_string_append(out,
+                        count++ ? "" : "<section id=failures><h2>Failures</h2><div class=list>\n");
+        failure_write(out, record, place, count <= OPEN_FAILURES_MOST, log_bytes);
+    }
+    g_string_append(out, count ? "</div></section>\n" : "");
+}
+
+static double peak_share(const AttemptRecord *attempt) {
+    return (double)attempt->peak_bytes / (double)MAX(attempt->amount.memory_bytes, 1);
+}
+
+static const AttemptRecord *copy_last(const CopyRecord *copy) {
+    return copy->attempts->len ? copy->attempts->pdata[copy->attempts->len - 1] : NULL;
+}
+
+static double copy_rank(const CopyRecord *copy) {
+    return (copy->verdict != VERDICT_PASSED && copy->verdict != VERDICT_SKIPPED) * 2 +
+           (copy_last(copy) ? MIN(peak_share(copy_last(copy)), 1) : 0);
+}
+
+static int copy_compare(const void *one, const void *other) {
+    double difference =
+        copy_rank(*(CopyRecord *const *)other) - copy_rank(*(CopyRecord *const *)one);
+    return (difference > 0) - (difference < 0);
+}
+
+static void figure_write(GString *out, int64_t value, Figure (*format)(int64_t)) {
+    g_string_append_printf(out, "<td class=n>%s", value == UNKNOWN ? "?" : format(value).text);
+}
+
+static void row_write(GString *out, const Record *record, const CopyRecord *copy) {
+    const AttemptRecord *last = copy_last(copy);
+    name_write(g_string_append(out, "<tr><td>"), record, copy);
+    g_string_append_printf(out, "<td><b class=%s>%s</b>", VERDICT_NAMES[copy->verdict],
+                           verdict_words(copy->verdict));
+    if (!last) {
+        markup_text(g_string_append(out, "<td colspan=6>"), copy->message, -1);
+        return;
+    }
+    figure_write(out, last->wall_ms, time_format);
+    figure_write(out, last->cpu_ms, time_format);
+    figure_write(out, last->amount.millicores, cores_format);
+    figure_write(out, last->peak_bytes, size_format);
+    figure_write(out, last->amount.memory_bytes, size_format);
+    g_string_append_printf(out, "<td><div class=gauge style='--share:%.1f%%'></div>\n",
+                           100 * CLAMP(peak_share(last), 0, 1));
+}
+
+static void table_write(GString *out, const Record *record) {
+    g_autoptr(GPtrArray) copies = g_ptr_array_new();
+    for (size_t i = 0; i < record->jobs->len; i++)
+        g_ptr_array_extend(copies, ((const JobRecord *)record->jobs->pdata[i])->copies, NULL, NULL);
+    g_ptr_array_sort(copies, copy_compare);
+    g_string_append(out, "<section id=tasks><h2>Tasks <small>those that need attention, then those "
+                         "nearest to their grant</small></h2>\n");
+    for (size_t first = 0, end; first < copies->len; first = end) {
+        end = MIN(first + (first ? FOLDED_ROWS : FIRST_ROWS), copies->len);
+        if (first)
+            g_string_append_printf(out, "<details><summary>%zu to %zu</summary>", first + 1, end);
+        g_string_append(
+            out, "<table><tr><th>task<th>verdict<th class=n>time<th class=n>CPU<th class=n>cores"
+                 "<th class=n>peak<th class=n>grant<th>peak against grant\n");
+        for (size_t i = first; i < end; i++)
+            row_write(out, record, copies->pdata[i]);
+        g_string_append(out, first ? "</table></details>\n" : "</table>\n");
+    }
+    g_string_append(out, "</section>\n");
+}
+
+void html_write(GString *out, const Record *record) {
+    head_write(out, record);
+    timeline_write(out, record);
+    failures_write(out, record);
+    table_write(out, record);
+    g_string_append(out, "</html>\n");
+}

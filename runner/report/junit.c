@@ -1,0 +1,182 @@
+/* JUnit. What never ran is an error, not a skip, since readers show a skip as green. */
+#include "runner/report/junit.h"
+
+#include "launch/staging.h"
+#include "runner/report/markup.h"
+#include "runner/report/merge.h"
+
+/* Some readers show only a failure's own text, and not the streams beside it. */
+#define FAILURE_LOG_BYTES (2 * KIB)
+
+typedef struct {
+    int64_t log_bytes[2]; /* for an attempt that did not fail, and for one that did */
+    GHashTable *seen;     /* the files that have been merged */
+    GString *merged;
+    Tally merged_tally;
+    GString *cases; /* this and the rest are for the present job */
+    Tally tally;
+    int64_t wall_ms;
+} Writer;
+
+static void time_write(GString *out, int64_t ms) {
+    g_string_append_printf(out, " time=\"%.3f\"", (double)MAX(ms, 0) / 1000);
+}
+
+static void case_open(Writer *writer, const JobRecord *job, const char *name, int64_t wall_ms) {
+    g_string_append(writer->cases, "    <testcase");
+    markup_attribute(writer->cases, "name", name);
+    markup_attribute(writer->cases, "classname", job->name);
+    time_write(writer->cases, wall_ms);
+    g_string_append(writer->cases, ">\n");
+    writer->tally.tests++;
+    writer->wall_ms += MAX(wall_ms, 0);
+}
+
+static void outcome_open(GString *out, const char *element, const char *type, const char *message) {
+    g_string_append_printf(out, "      <%s", element);
+    markup_attribute(out, "message", message);
+    if (type)
+        markup_attribute(out, "type", type);
+    g_string_append_c(out, '>');
+}
+
+static void error_write(Writer *writer, const JobRecord *job, const char *name, const char *type,
+                        const char *message) {
+    case_open(writer, job, name, 0);
+    outcome_open(writer->cases, "error", type, message);
+    markup_text(writer->cases, message, -1);
+    g_string_append(writer->cases, "</error>\n    </testcase>\n");
+    writer->tally.errors++;
+}
+
+static void logs_write(const Writer *writer, const AttemptRecord *attempt) {
+    int64_t bytes = writer->log_bytes[attempt->verdict == VERDICT_FAILED];
+    markup_log(writer->cases, "      <system-out>", attempt, STREAM_STDOUT, bytes,
+               "</system-out>\n");
+    markup_log(writer->cases, "      <system-err>", attempt, STREAM_STDERR, bytes,
+               "</system-err>\n");
+}
+
+static void failure_write(Writer *writer, const AttemptRecord *attempt) {
+    outcome_open(writer->cases, "failure", attempt->reason, attempt->message);
+    markup_text(writer->cases, attempt->message, -1);
+    for (int stream = 0; stream < STREAMS; stream++)
+        markup_log(writer->cases, "\n", attempt, stream,
+                   MIN(FAILURE_LOG_BYTES, writer->log_bytes[true]), "");
+    g_string_append(writer->cases, "</failure>\n");
+    writer->tally.failures++;
+}
+
+static void earlier_write(const Writer *writer, const char *element, const AttemptRecord *attempt) {
+    outcome_open(writer->cases, element, attempt->reason, attempt->message);
+    g_string_append(writer->cases, "<stackTrace>");
+    markup_text(writer->cases, attempt->message, -1);
+    g_string_append(writer->cases, "</stackTrace>\n");
+    logs_write(writer, attempt);
+    g_string_append_printf(writer->cases, "      </%s>\n", element);
+}
+
+static void case_write(Writer *writer, const CopyRecord *copy, const AttemptRecord *last) {
+    bool failed = copy->verdict == VERDICT_FAILED;
+    case_open(writer, copy->job, copy->name, last ? last->wall_ms : 0);
+    if (last && failed)
+        failure_write(writer, last);
+    if (copy->verdict == VERDICT_SKIPPED) {
+        outcome_open(writer->cases, "skipped", NULL, copy->message);
+        g_string_append(writer->cases, "</skipped>\n");
+        writer->tally.skipped++;
+    }
+    for (size_t i = 0; (failed || copy->verdict == VERDICT_FLAKY) && i + 1 < copy->attempts->len;
+         i++)
+        earlier_write(writer, failed ? "rerunFailure" : "flakyFailure", copy->attempts->pdata[i]);
+    if (last)
+        logs_write(writer, last);
+    g_string_append(writer->cases, "    </testcase>\n");
+}
+
+/* A file that can't be read may hide failures, so it is an error of its own. */
+static void file_merge(Writer *writer, const CopyRecord *copy, const char *folder,
+                       const char *name) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, &error);
+    if (file && merge_suites(g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
+                             copy->name, writer->merged, &writer->merged_tally, &error))
+        return;
+    const char *original = strchr(name, '-') ? strchr(name, '-') + 1 : name;
+    g_autofree char *title = g_strdup_printf("%s (%s)", copy->name, original);
+    g_autofree char *message = g_strdup_printf("%s wrote %s, which can't be read as JUnit: %s",
+                                               copy->name, original, error->message);
+    error_write(writer, copy->job, title, "bad-junit", message);
+}
+
+static int name_compare(const void *one, const void *other) {
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+/* True if they held any case. Tasks that share a glob may each have collected the same file. */
+static bool files_merge(Writer *writer, const CopyRecord *copy, const AttemptRecord *last) {
+    g_autofree char *folder = g_build_filename(last->dir, STAGING_JUNIT, NULL);
+    g_autoptr(GDir) files = g_dir_open(folder, 0, NULL);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (const char *name; files && (name = g_dir_read_name(files));)
+        if (!g_hash_table_contains(writer->seen, name)) {
+            g_ptr_array_add(names, g_strdup(name));
+            g_hash_table_add(writer->seen, names->pdata[names->len - 1]);
+        }
+    g_ptr_array_sort(names, name_compare);
+    int64_t before = writer->merged_tally.tests;
+    for (size_t i = 0; i < names->len; i++)
+        file_merge(writer, copy, folder, names->pdata[i]);
+    return writer->merged_tally.tests > before;
+}
+
+static void copy_write(Writer *writer, const CopyRecord *copy) {
+    const GPtrArray *attempts = copy->attempts;
+    const AttemptRecord *last = attempts->len ? attempts->pdata[attempts->len - 1] : NULL;
+    bool merged = last && last->dir && files_merge(writer, copy, last);
+    if (!last && copy->verdict != VERDICT_SKIPPED)
+        error_write(writer, copy->job, copy->name, "not_run", copy->message);
+    else if (!merged || copy->verdict != VERDICT_PASSED)
+        case_write(writer, copy, last);
+}
+
+static void job_write(Writer *writer, const JobRecord *job, GString *out, Tally *total) {
+    g_string_truncate(writer->cases, 0);
+    writer->tally = (Tally){0};
+    writer->wall_ms = 0;
+    for (size_t i = 0; i < job->copies->len; i++)
+        copy_write(writer, job->copies->pdata[i]);
+    g_autofree char *problem = job_record_problem(job);
+    if (problem)
+        error_write(writer, job, job->name, job->refusal ? "refused" : "unfinished", problem);
+    g_autofree char *timestamp = g_strndup(job->time, strcspn(job->time, "."));
+    g_string_append(out, "  <testsuite");
+    markup_attribute(out, "name", job->name);
+    tally_write(out, writer->tally);
+    time_write(out, writer->wall_ms);
+    markup_attribute(out, "timestamp", timestamp);
+    g_string_append(out, ">\n");
+    g_string_append(g_string_append(out, writer->cases->str), "  </testsuite>\n");
+    tally_add(total, writer->tally);
+}
+
+void junit_write(GString *out, const Record *record) {
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) merged = g_string_new(NULL);
+    g_autoptr(GString) cases = g_string_new(NULL);
+    Writer writer = {{markup_log_share(record, false), markup_log_share(record, true)},
+                     seen,
+                     merged,
+                     .cases = cases};
+    Tally total = {0};
+    for (size_t i = 0; i < record->jobs->len; i++)
+        job_write(&writer, record->jobs->pdata[i], out, &total);
+    tally_add(&total, writer.merged_tally);
+    g_autoptr(GString) head =
+        g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites");
+    tally_write(head, total);
+    time_write(head, record->elapsed_ms);
+    g_string_prepend(out, g_string_append(head, ">\n")->str);
+    g_string_append(g_string_append(out, merged->str), "</testsuites>\n");
+}

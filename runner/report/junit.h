@@ -1,0 +1,6 @@
+/* The JUnit report: a suite for each job, and a case for each copy. */
+#pragma once
+
+#include "runner/store/record.h"
+
+void junit_write(GString *out, const Record *record);

@@ -1,0 +1,74 @@
+/* Markup. */
+#include "runner/report/markup.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "runner/report/excerpt.h"
+
+#define ALL_LOGS_BYTES (8 * MIB)
+#define SHARE_LEAST_BYTES 512
+#define SHARE_PASSED_BYTES (4 * KIB)
+
+static char *text_escape(const char *bytes, gssize size) {
+    g_autofree char *valid = g_utf8_make_valid(bytes, size);
+    g_autoptr(GString) shown = g_string_new(NULL);
+    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
+        gunichar character = g_utf8_get_char(next);
+        if (character == '\r' && next[1] == '\n')
+            continue;
+        if (character == 0xfffe || character == 0xffff)
+            g_string_append_printf(shown, "\\u%x", character);
+        else if (g_unichar_iscntrl(character) && character != '\n' && character != '\t')
+            g_string_append_printf(shown, "\\x%02x", character);
+        else
+            g_string_append_unichar(shown, character);
+    }
+    return g_markup_escape_text(shown->str, (gssize)shown->len);
+}
+
+void markup_text(GString *out, const char *bytes, gssize size) {
+    g_autofree char *escaped = text_escape(bytes, size);
+    g_string_append(out, escaped);
+}
+
+/* A parser would turn a bare line end or tab into a space. */
+void markup_attribute(GString *out, const char *name, const char *value) {
+    g_autofree char *escaped = text_escape(value, -1);
+    g_string_append_printf(out, " %s=\"", name);
+    for (const char *at = escaped; *at; at++) {
+        if (*at == '\n' || *at == '\t')
+            g_string_append_printf(out, "&#%d;", *at);
+        else
+            g_string_append_c(out, *at);
+    }
+    g_string_append_c(out, '"');
+}
+
+void markup_log(GString *out, const char *before, const AttemptRecord *attempt, int stream,
+                int64_t most_bytes, const char *after) {
+    int log = attempt->dir ? excerpt_open(attempt->dir, stream) : -1;
+    if (log < 0)
+        return;
+    off_t start = excerpt_start(log, most_bytes);
+    g_autofree char *text = g_malloc(most_bytes);
+    ssize_t size = pread(log, text, most_bytes, start);
+    close(log);
+    if (size <= 0)
+        return;
+    g_string_append(out, before);
+    if (start)
+        g_string_append_printf(out, "[skerry: the first %s is only in the log]\n",
+                               size_format(start).text);
+    markup_text(out, text, size);
+    g_string_append(out, after);
+}
+
+int64_t markup_log_share(const Record *record, bool failed) {
+    int64_t count = 1;
+    for (size_t i = 0; i < record->attempts->len; i++)
+        count += failed ==
+                 (((const AttemptRecord *)record->attempts->pdata[i])->verdict == VERDICT_FAILED);
+    int64_t most_bytes = failed ? EXCERPT_BYTES : SHARE_PASSED_BYTES;
+    return CLAMP(ALL_LOGS_BYTES / count, SHARE_LEAST_BYTES, most_bytes);
+}

@@ -1,0 +1,103 @@
+/* Report files. */
+#include "runner/report/reports.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/report/html.h"
+#include "runner/report/junit.h"
+#include "runner/report/outlet.h"
+
+const Key REPORT_KEYS[] = {
+    {"junit", 0, KEY_TEXT, offsetof(Reports, paths[REPORT_JUNIT]), .placeholder = "FILE",
+     .help = "write a JUnit report; - is stdout"},
+    {"html", 0, KEY_TEXT, offsetof(Reports, paths[REPORT_HTML]), .placeholder = "FILE",
+     .help = "write a report with a timeline; - is stdout"},
+    {0},
+};
+
+static void (*const WRITERS[REPORTS])(GString *out, const Record *record) = {junit_write,
+                                                                             html_write};
+
+bool reports_wanted(const Reports *reports) {
+    return reports->paths[REPORT_JUNIT] || reports->paths[REPORT_HTML];
+}
+
+static bool path_is_stdout(const char *path) {
+    return g_str_equal(path, "-") || descriptor_is_path(STDOUT_FILENO, path);
+}
+
+/* A pipe or a device is written to, never replaced. */
+static bool path_is_stream(const char *path) {
+    struct stat status;
+    return path_is_stdout(path) || descriptor_is_path(STDERR_FILENO, path) ||
+           (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+static char *path_follow(const char *path) {
+    return realpath(path, NULL) ?: g_strdup(path);
+}
+
+static bool path_check(const char *path) {
+    if (g_str_has_suffix(path, "/") || g_file_test(path, G_FILE_TEST_IS_DIR))
+        return !(errno = EISDIR);
+    if (path_is_stream(path))
+        return path_is_stdout(path) || access(path, W_OK) == 0;
+    g_autofree char *real = path_follow(path);
+    g_autofree char *trial = g_strconcat(real, ".XXXXXX", NULL);
+    int fd = g_mkstemp(trial);
+    return fd >= 0 && close(fd) == 0 && unlink(trial) == 0;
+}
+
+bool reports_check(const Reports *reports, GError **error) {
+    for (ReportKind kind = 0; kind < REPORTS; kind++)
+        if (reports->paths[kind] && !path_check(reports->paths[kind]))
+            return error_set_errno(error, "cannot write a report to %s", reports->paths[kind]);
+    return true;
+}
+
+/* A reader may stall, so from here on a signal ends Skerry. All else is done by then. */
+static bool stream_write(const char *path, const GString *text, GError **error) {
+    sigset_t interruptions;
+    sigemptyset(&interruptions);
+    sigaddset(&interruptions, SIGINT);
+    sigaddset(&interruptions, SIGTERM);
+    sigprocmask(SIG_UNBLOCK, &interruptions, NULL);
+    FILE *file = path_is_stdout(path) ? stdout : fopen(path, "ae");
+    bool written = file && fwrite(text->str, 1, text->len, file) == text->len;
+    written = file && (file == stdout ? fflush(file) : fclose(file)) == 0 && written;
+    return written || error_set_errno(error, "cannot write a report to %s", path);
+}
+
+static bool report_write(ReportKind kind, const char *path, const Record *record, GError **error) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    WRITERS[kind](text, record);
+    if (path_is_stream(path))
+        return stream_write(path, text, error);
+    g_autofree char *real = path_follow(path);
+    return g_file_set_contents(real, text->str, (gssize)text->len, error);
+}
+
+bool reports_outdate(const Reports *reports, const char *job_name, GError **error) {
+    g_autoptr(Record) record = record_unfinished(job_name);
+    for (ReportKind kind = 0; kind < REPORTS; kind++) {
+        const char *path = reports->paths[kind];
+        if (path && !path_is_stream(path) && access(path, F_OK) == 0 &&
+            !report_write(kind, path, record, error))
+            return false;
+    }
+    return true;
+}
+
+bool reports_write(const Reports *reports, const Record *record, GError **error) {
+    bool written = true;
+    for (int streams = 0; streams <= 1; streams++)
+        for (ReportKind kind = 0; kind < REPORTS; kind++)
+            if (reports->paths[kind] && path_is_stream(reports->paths[kind]) == streams)
+                written &= report_write(kind, reports->paths[kind], record, written ? error : NULL);
+    return written;
+}

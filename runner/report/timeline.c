@@ -1,0 +1,121 @@
+/* The timeline. All is placed in percent of the run, so that zooming is only a matter of width. */
+#include "runner/report/timeline.h"
+
+#include <inttypes.h>
+
+#include "runner/report/markup.h"
+
+enum { TICKS = 10, TALL_LANES_MOST = 32 };
+
+static const int ZOOMS[] = {1, 8, 64};
+
+char *timeline_name(const Record *record, const CopyRecord *copy) {
+    return record->jobs->len > 1 ? g_strconcat(copy->job->name, "/", copy->name, NULL)
+                                 : g_strdup(copy->name);
+}
+
+static double time_percent(const Record *record, int64_t ms) {
+    return 100.0 * (double)ms / (double)MAX(record->elapsed_ms, 1);
+}
+
+static int64_t attempt_end_ms(const Record *record, const AttemptRecord *attempt) {
+    return attempt->end_ms == UNKNOWN ? record->elapsed_ms : attempt->end_ms;
+}
+
+static void axis_write(GString *out, const Record *record, int zoom) {
+    const int64_t steps_ms[] = {1,     2,      5,      10,     20,      50,     100,
+                                200,   500,    1000,   2000,   5000,    10000,  30000,
+                                60000, 120000, 300000, 600000, 1800000, 3600000};
+    int64_t step_ms = 1;
+    for (size_t i = 0; record->elapsed_ms / step_ms > (int64_t)TICKS * zoom; i++)
+        step_ms = i < G_N_ELEMENTS(steps_ms) ? steps_ms[i] : step_ms * 2;
+    g_string_append_printf(out, "<div class='axis z%d'>", zoom);
+    for (int64_t ms = 0; ms < record->elapsed_ms; ms += step_ms) {
+        g_string_append_printf(out, "<span style='left:%.4f%%'>", time_percent(record, ms));
+        if (step_ms < 1000)
+            g_string_append_printf(out, "%gs</span>", (double)ms / 1000);
+        else
+            g_string_append_printf(out, "%s</span>", ms ? time_format(ms).text : "0s");
+    }
+    g_string_append(out, "</div>\n");
+}
+
+/* The first lane that is free. `ends_ms` is an array of int64_t. */
+static size_t lane_take(GArray *ends_ms, int64_t begin_ms, int64_t end_ms) {
+    size_t lane = 0;
+    while (lane < ends_ms->len && g_array_index(ends_ms, int64_t, lane) > begin_ms)
+        lane++;
+    g_array_set_size(ends_ms, MAX(ends_ms->len, lane + 1));
+    g_array_index(ends_ms, int64_t, lane) = end_ms;
+    return lane;
+}
+
+static void bar_write(GString *out, const Record *record, size_t place, GArray *ends_ms) {
+    const AttemptRecord *attempt = record->attempts->pdata[place];
+    int64_t end_ms = attempt_end_ms(record, attempt);
+    double width = time_percent(record, end_ms - attempt->begin_ms);
+    g_autofree char *name = timeline_name(record, attempt->copy);
+    g_autofree char *title =
+        g_strdup_printf("%s: %s after %s", name, VERDICT_NAMES[attempt->verdict],
+                        time_format(end_ms - attempt->begin_ms).text);
+    g_string_append_printf(out, "<a class=%s style='left:%.4f%%;width:%.4f%%;--lane:%zu'",
+                           VERDICT_NAMES[attempt->verdict], time_percent(record, attempt->begin_ms),
+                           width, lane_take(ends_ms, attempt->begin_ms, end_ms));
+    if (attempt->verdict == VERDICT_FAILED)
+        g_string_append_printf(out, " href=#a%zu", place);
+    markup_attribute(out, "title", title);
+    g_string_append_c(out, '>');
+    /* A browser lays out even the names that have no room. */
+    if (width * ZOOMS[G_N_ELEMENTS(ZOOMS) - 1] > 4)
+        markup_text(out, name, -1);
+    g_string_append(out, "</a>\n");
+}
+
+static void bars_write(GString *out, const Record *record) {
+    g_autoptr(GArray) ends_ms = g_array_new(false, true, sizeof(int64_t));
+    g_autoptr(GString) bars = g_string_new(NULL);
+    for (size_t place = 0; place < record->attempts->len; place++)
+        bar_write(bars, record, place, ends_ms);
+    g_string_append_printf(out, "<h3>Containers</h3><div id=bars class=%s style='--lanes:%u'>\n",
+                           ends_ms->len > TALL_LANES_MOST ? "thin" : "tall", ends_ms->len);
+    g_string_append(g_string_append(out, bars->str), "</div>\n");
+}
+
+static void levels_write(GString *out, const Record *record, bool memory) {
+    Figure (*format)(int64_t) = memory ? size_format : cores_format;
+    int64_t budget = memory ? record->budget.memory_bytes : record->budget.millicores;
+    g_autoptr(GString) path = g_string_new("M0 100");
+    int64_t drawn = 0;
+    int64_t most = 0;
+    for (size_t i = 0; i < record->levels->len; i++) {
+        const Level *level = &g_array_index(record->levels, Level, i);
+        int64_t held = memory ? level->held.memory_bytes : level->held.millicores;
+        most = MAX(most, held);
+        if (held == drawn || (i + 1 < record->levels->len && level[1].ms == level->ms))
+            continue;
+        drawn = held;
+        g_string_append_printf(path, "H%.4fV%.1f", time_percent(record, level->ms),
+                               100 - 100.0 * (double)held / (double)MAX(budget, 1));
+    }
+    g_string_append_printf(out,
+                           "<h3>%s granted <small>at most %s of %s</small></h3>"
+                           "<svg id=%s viewBox='0 0 100 100' preserveAspectRatio=none>"
+                           "<path d='%sH100V100Z'/></svg>\n",
+                           memory ? "Memory" : "Cores", format(most).text, format(budget).text,
+                           memory ? "memory" : "cores", path->str);
+}
+
+void timeline_write(GString *out, const Record *record) {
+    g_string_append(out, "<section id=timeline><h2>Timeline</h2>Zoom\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(ZOOMS); i++)
+        g_string_append_printf(
+            out, "<input type=radio name=zoom id=z%1$d%2$s><label for=z%1$d>%1$d×</label>\n",
+            ZOOMS[i], i ? "" : " checked");
+    g_string_append(out, "<div class=window><div class=sheet>\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(ZOOMS); i++)
+        axis_write(out, record, ZOOMS[i]);
+    bars_write(out, record);
+    levels_write(out, record, true);
+    levels_write(out, record, false);
+    g_string_append(out, "</div></div></section>\n");
+}

@@ -1,0 +1,11 @@
+/* The pictures in the HTML report: containers over time, and the memory and cores that they held.
+ */
+#pragma once
+
+#include "runner/store/record.h"
+
+/* A failed attempt's bar links to the anchor "a" and its place in the record's attempts. */
+void timeline_write(GString *out, const Record *record);
+
+/* JOB/NAME if the run has several jobs. */
+char *timeline_name(const Record *record, const CopyRecord *copy);

@@ -1,0 +1,145 @@
+/* Choices. Names and labels come first, then the shard, and only then what depends on this
+ * machine's history: so every machine cuts the same shards. */
+#include "runner/suite/choice.h"
+
+#include "conf/error.h"
+#include "conf/graph.h"
+#include "runner/store/record.h"
+#include "runner/store/run_folder.h"
+#include "runner/suite/shard.h"
+
+typedef struct {
+    const Choice *choice;
+    bool qualifies;                                           /* JOB/TASK is a name too */
+    GPtrArray *filters, *excludes, *labels, *excluded_labels; /* of GRegex */
+    Shard shard;
+    GPtrArray *runs;    /* the folders of earlier runs, newest first */
+    GPtrArray *records; /* as many of them as have been read */
+    size_t matched;
+    size_t remembered; /* jobs that have run before */
+} Chooser;
+
+static bool regexes_add(GPtrArray **regexes, const char *flag, Strings patterns, GError **error) {
+    *regexes = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref);
+    for (; patterns && *patterns; patterns++) {
+        GRegex *regex = g_regex_new(*patterns, G_REGEX_RAW, 0, error);
+        if (!regex) {
+            g_prefix_error(error, "%s: ", flag);
+            return false;
+        }
+        g_ptr_array_add(*regexes, regex);
+    }
+    return true;
+}
+
+/* Whether each regex matches one of the texts. */
+static bool regexes_match(const GPtrArray *regexes, Strings texts) {
+    for (size_t i = 0; i < regexes->len; i++) {
+        Strings text = texts;
+        while (text && *text && !g_regex_match(regexes->pdata[i], *text, 0, NULL))
+            text++;
+        if (!text || !*text)
+            return false;
+    }
+    return true;
+}
+
+static bool task_matches(const Chooser *chooser, const Job *job, const Task *task) {
+    g_autofree char *whole =
+        chooser->qualifies ? g_strconcat(job->name, "/", task->name, NULL) : NULL;
+    const char *names[] = {task->name, whole, NULL};
+    Strings labels = task->test ? task->test->labels : NULL;
+    return regexes_match(chooser->filters, names) && regexes_match(chooser->labels, labels) &&
+           !(chooser->excludes->len && regexes_match(chooser->excludes, names)) &&
+           !(chooser->excluded_labels->len && regexes_match(chooser->excluded_labels, labels));
+}
+
+static const JobRecord *job_recall(const Chooser *chooser, const Job *job) {
+    g_autofree char *name = g_utf8_make_valid(job->name, -1);
+    g_autofree char *source = g_utf8_make_valid(job->source, -1);
+    for (size_t run = 0; run < chooser->runs->len; run++) {
+        if (run == chooser->records->len)
+            g_ptr_array_add(chooser->records, record_read(chooser->runs->pdata[run], NULL));
+        const Record *record = chooser->records->pdata[run];
+        for (size_t i = 0; record && i < record->jobs->len; i++) {
+            const JobRecord *past = record->jobs->pdata[i];
+            if (!past->refusal && g_str_equal(past->name, name) &&
+                g_str_equal(past->source, source))
+                return past;
+        }
+    }
+    return NULL;
+}
+
+/* A run that was killed has no word of the tasks that it never reached, so those run too. */
+static void failures_keep(Chooser *chooser, const Job *job, bool *chosen) {
+    const JobRecord *past = job_recall(chooser, job);
+    chooser->remembered += past != NULL;
+    g_autoptr(GHashTable) failed = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) ended = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; past && i < past->copies->len; i++) {
+        const CopyRecord *copy = past->copies->pdata[i];
+        if (copy->verdict == VERDICT_FAILED || copy->verdict == VERDICT_NOT_RUN)
+            g_hash_table_add(failed, (char *)copy->task);
+        if (copy->last)
+            g_hash_table_add(ended, (char *)copy->task);
+    }
+    for (size_t i = 0; i < job->tasks->len; i++) {
+        g_autofree char *name = g_utf8_make_valid(job_task(job, i)->name, -1);
+        chosen[i] &= g_hash_table_contains(failed, name) ||
+                     (past && !past->finished && !g_hash_table_contains(ended, name));
+    }
+}
+
+static void job_choose(Chooser *chooser, Job *job) {
+    g_autofree bool *chosen = g_new(bool, job->tasks->len);
+    for (size_t i = 0; i < job->tasks->len; i++)
+        chooser->matched += chosen[i] = task_matches(chooser, job, job_task(job, i));
+    if (chooser->choice->shard)
+        shard_keep(&chooser->shard, job, chosen);
+    if (chooser->choice->rerun_failed)
+        failures_keep(chooser, job, chosen);
+    graph_bring_along(job, chosen);
+    graph_keep(job, chosen);
+}
+
+static bool jobs_choose(Chooser *chooser, GPtrArray *jobs, GError **error) {
+    const Choice *choice = chooser->choice;
+    if (!regexes_add(&chooser->filters, "--filter", (const char *[]){choice->filter, NULL},
+                     error) ||
+        !regexes_add(&chooser->excludes, "--exclude", (const char *[]){choice->exclude, NULL},
+                     error) ||
+        !regexes_add(&chooser->labels, "--label", choice->labels, error) ||
+        !regexes_add(&chooser->excluded_labels, "--exclude-label", choice->excluded_labels,
+                     error) ||
+        (choice->shard && !shard_parse(choice->shard, &chooser->shard, error)))
+        return false;
+    for (size_t i = 0; i < jobs->len; i++)
+        job_choose(chooser, jobs->pdata[i]);
+    for (size_t i = jobs->len; i--;)
+        if (!((const Job *)jobs->pdata[i])->tasks->len && jobs->len > 1)
+            g_ptr_array_remove_index(jobs, i);
+    if (!chooser->matched)
+        return error_set(error, "nothing is selected: no task has such a name or label");
+    if (choice->rerun_failed && !chooser->remembered)
+        return error_set(error, "nothing is selected: --rerun-failed finds no earlier run of this");
+    return ((const Job *)jobs->pdata[0])->tasks->len || choice->shard ||
+           error_set(error, "nothing is selected: no such task failed in the last run");
+}
+
+static void record_drop(void *record) {
+    if (record)
+        record_free(record);
+}
+
+bool choice_apply(const Choice *choice, GPtrArray *jobs, const char *home, GError **error) {
+    g_autoptr(GPtrArray) runs = choice->rerun_failed ? run_folders_list(home) : NULL;
+    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(record_drop);
+    Chooser chooser = {choice, jobs->len > 1, .runs = runs, .records = records};
+    bool chosen = jobs_choose(&chooser, jobs, error);
+    g_clear_pointer(&chooser.filters, g_ptr_array_unref);
+    g_clear_pointer(&chooser.excludes, g_ptr_array_unref);
+    g_clear_pointer(&chooser.labels, g_ptr_array_unref);
+    g_clear_pointer(&chooser.excluded_labels, g_ptr_array_unref);
+    return chosen;
+}

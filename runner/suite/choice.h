@@ -1,0 +1,17 @@
+/* Chooses which of a run's tasks to run. */
+#pragma once
+
+#include "conf/job.h"
+
+typedef struct {
+    const char *filter;
+    const char *exclude;
+    Strings labels;
+    Strings excluded_labels;
+    const char *shard; /* I/N */
+    bool rerun_failed;
+} Choice;
+
+/* Drops from an array of Job the tasks that are not chosen, and the jobs that are left with none;
+ * an empty shard keeps one empty job. Fails if nothing is selected. */
+bool choice_apply(const Choice *choice, GPtrArray *jobs, const char *home, GError **error);

@@ -1,0 +1,127 @@
+/* Namespaces. */
+#include "sandbox/namespaces.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "conf/variable.h"
+#include "sandbox/pseudofile.h"
+#include "sandbox/view.h"
+
+static bool we_may_administer(void) {
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, sets);
+    return sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
+}
+
+/* In a user namespace root would lose its rights over others' files, which only strict wants. */
+Namespaces namespaces_plan(Isolation isolation) {
+    Namespaces namespaces = {0};
+    if (isolation == ISOLATION_NONE)
+        return namespaces;
+    if (isolation == ISOLATION_STRICT)
+        namespaces.flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC;
+    namespaces.flags |= CLONE_NEWNET | (we_may_administer() ? 0 : CLONE_NEWUSER);
+    g_snprintf(namespaces.user_map.text, sizeof(Figure), "%u %u 1", geteuid(), geteuid());
+    g_snprintf(namespaces.group_map.text, sizeof(Figure), "%u %u 1", getegid(), getegid());
+    return namespaces;
+}
+
+static int file_write(const char *path, const char *text) {
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    ssize_t count = write(fd, text, strlen(text));
+    close(fd);
+    return count < 0 ? -1 : 0;
+}
+
+/* With only 127.0.0.1, getaddrinfo with AI_ADDRCONFIG finds nothing, not even localhost. */
+static int loopback_raise(void) {
+    struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    struct ifreq second = {.ifr_name = "lo:1"};
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK + 1)}};
+    memcpy(&second.ifr_addr, &address, sizeof address);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    int result = ioctl(fd, SIOCSIFFLAGS, &up) ?: ioctl(fd, SIOCSIFADDR, &second);
+    close(fd);
+    return result;
+}
+
+int namespaces_enter(const Namespaces *namespaces) {
+    if ((namespaces->flags & CLONE_NEWUSER) &&
+        (file_write("/proc/self/setgroups", "deny") < 0 ||
+         file_write("/proc/self/uid_map", namespaces->user_map.text) < 0 ||
+         file_write("/proc/self/gid_map", namespaces->group_map.text) < 0))
+        return -1;
+    return namespaces->flags & CLONE_NEWNET ? loopback_raise() : 0;
+}
+
+/* With an empty bounding set, not even root gets any back by executing a program. */
+int capabilities_drop(void) {
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
+        ;
+    if (errno != EINVAL)
+        return -1;
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return (int)syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3},
+                        none);
+}
+
+static void probe_run(const Namespaces *namespaces, Isolation isolation, int report) {
+    GError *error = NULL;
+    if (namespaces_enter(namespaces) < 0)
+        error_set_errno(&error, "cannot set up a namespace");
+    else if (isolation == ISOLATION_STRICT)
+        view_enter((const char *[]){NULL}, &error);
+    _exit(error && write(report, error->message, strlen(error->message)));
+}
+
+bool namespaces_probe(Isolation isolation, GError **error) {
+    Namespaces namespaces = namespaces_plan(isolation);
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return error_set_errno(error, "cannot make a pipe");
+    /* With no signal at its end, it can be waited for even if SIGCHLD is ignored. */
+    pid_t pid = (pid_t)syscall(SYS_clone, namespaces.flags, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        probe_run(&namespaces, isolation, report[1]);
+    if (pid < 0)
+        error_set_errno(error, "cannot make a namespace");
+    close(report[1]);
+    Page cause = {""};
+    int status = 0;
+    if (pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)) > 0 && status)
+        error_set(error, "%s",
+                  read(report[0], cause.text, sizeof cause.text - 1) > 0
+                      ? cause.text
+                      : "a process in a new namespace was killed");
+    close(report[0]);
+    return pid > 0 && !status;
+}
+
+const char *namespaces_remedy(void) {
+    if (pseudofile_number("/proc/sys/kernel", "apparmor_restrict_unprivileged_userns", "") == 1)
+        return "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
+    if (pseudofile_number("/proc/sys/kernel", "unprivileged_userns_clone", "") == 0)
+        return "run `sudo sysctl kernel.unprivileged_userns_clone=1`";
+    if (pseudofile_number("/proc/sys/user", "max_user_namespaces", "") == 0)
+        return "run `sudo sysctl user.max_user_namespaces=15000`";
+    if (g_getenv(VARIABLE_NAMES[VARIABLE_CONTAINER]))
+        return "give the outer run `--sandbox none`";
+    return "use Linux 5.12 or later; and in Docker, start the container with `--security-opt "
+           "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
+           "systempaths=unconfined`";
+}
