@@ -39,6 +39,7 @@ static bool program_settle(Task *task, const Value *map, GError **error) {
 }
 
 static bool task_read(const Reading *reading, const Value *map, Task *task, GError **error) {
+    task->memory_keyed |= value_find(map, "memory") != NULL;
     return value_expect(map, VALUE_MAP, "a task", error) &&
            fields_read(TASK_KEYS, task, map, &reading->scope, error) &&
            program_settle(task, map, error);

@@ -72,6 +72,7 @@ typedef struct {
     Strings after;
     Edge *edges;
     uint32_t edge_count;
+    bool memory_keyed; /* a file sets its memory, so the flag would not change it */
     CommandForm form;
     Runtime runtime;
     SandboxKind sandbox;

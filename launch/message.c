@@ -86,6 +86,7 @@ static void wire_launch(Wire *wire, Launch *launch) {
     WIRE_NUMBER(wire, launch->lingering.memory_bytes);
     WIRE_NUMBER(wire, launch->lingering.millicores);
     wire_text(wire, &launch->spool);
+    wire_text(wire, &launch->memory_setting);
     WIRE_NUMBER(wire, launch->limits.amount.memory_bytes);
     WIRE_NUMBER(wire, launch->limits.amount.millicores);
     WIRE_NUMBER(wire, launch->limits.processes);

@@ -55,7 +55,8 @@ typedef struct {
     Amount lingering;  /* what its daemons may keep after its main process; if 0, they are killed */
     const char *spool; /* keeps the input for a retry; or NULL */
     Limits limits;
-    int64_t timeout_ms; /* 0 for none */
+    const char *memory_setting; /* what the user types before a size, to give it that much */
+    int64_t timeout_ms;         /* 0 for none */
     int64_t grace_ms;
     int64_t log_max_bytes;
     int echo[STREAMS]; /* the keeper's descriptor to copy a stream to, or 0 */

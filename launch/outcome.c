@@ -46,8 +46,9 @@ static void memory_describe(GString *text, const Launch *launch, const Evidence 
                             Reason reason) {
     Figure wall = time_format(evidence->wall_ms);
     Figure limit = size_format_exact(launch->limits.amount.memory_bytes);
-    g_autofree char *advice = g_strconcat(
-        "--memory ", size_format_exact(launch->limits.amount.memory_bytes * 2).text, NULL);
+    g_autofree char *advice =
+        g_strconcat(launch->memory_setting,
+                    size_format_exact(launch->limits.amount.memory_bytes * 2).text, NULL);
     const char *lack = evidence->signs[SIGN_BUFFERS] ? "direct buffers, which its heap's size caps"
                        : evidence->signs[SIGN_THREADS]   ? "threads"
                        : evidence->signs[SIGN_METASPACE] ? "metaspace"

@@ -57,14 +57,15 @@ bool queue_admit(const Queue *queue, const char *name, Amount each, GError **err
     if (each.millicores > largest.millicores)
         return error_set(error,
                          "%s needs %s core%s, but the budget is %s core%s. "
-                         "Lower --cores or raise --budget-cores.",
+                         "Lower its cores or raise --budget-cores.",
                          name, cores_format(each.millicores).text,
                          each.millicores == MILLICORES_PER_CORE ? "" : "s",
                          cores_format(largest.millicores).text,
                          largest.millicores == MILLICORES_PER_CORE ? "" : "s");
     return error_set(
-        error, "%s needs %s, but the budget is %s. Lower --memory or raise --budget-memory.", name,
-        size_format_exact(each.memory_bytes).text, size_format_exact(largest.memory_bytes).text);
+        error, "%s needs %s, but the budget is %s. Lower its memory or raise --budget-memory.",
+        name, size_format_exact(each.memory_bytes).text,
+        size_format_exact(largest.memory_bytes).text);
 }
 
 static int request_compare(const void *one, const void *other, void *nothing) {

@@ -98,7 +98,11 @@ static void extras_add(const Plan *plan, const Allocation *allocation, Launch *l
     if (task->seccomp)
         launch->profile.program = g_bytes_get_data(
             g_hash_table_lookup(plan->profiles, task->seccomp), &launch->profile.size);
+    launch->memory_setting = task->memory_keyed ? "memory: " : "--memory ";
     if (task->test) {
+        g_autofree char *pattern = g_regex_escape_string(task->name, -1);
+        g_autofree char *quoted = g_shell_quote(arena_printf(allocation->arena, "^%s$", pattern));
+        launch->memory_setting = arena_printf(allocation->arena, "--test-memory %s=", quoted);
         launch->required = task->test->required_files;
         memcpy(launch->patterns, task->test->patterns, sizeof launch->patterns);
     }
