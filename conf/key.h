@@ -30,6 +30,7 @@ typedef enum {
 
 typedef struct Key Key;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that a row reads best */
 struct Key {
     const char *name; /* the flag's */
     char letter;

@@ -42,8 +42,8 @@ typedef struct {
 } Edge;
 
 #define EDGES_FOR_EACH(edge, owner)                                                                \
-    for (const Edge *edge = (owner)->edges; edge && edge < (owner)->edges + (owner)->edge_count;   \
-         edge++)
+    for (const Edge *(edge) = (owner)->edges;                                                      \
+         (edge) && (edge) < (owner)->edges + (owner)->edge_count; (edge)++)
 
 /* Its strings belong to the job's arena. A field that is 0 or NULL was not set. */
 typedef struct {

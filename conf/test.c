@@ -114,7 +114,7 @@ GRegex *test_pattern_compile(const char *pattern) {
         else if (*at == '[')
             at = class_append(regex, at);
         else
-            literal_append(regex, *at == '\\' ? *++at : *at);
+            literal_append(regex, *(at += *at == '\\'));
         if (!at || !*at)
             return NULL;
     }

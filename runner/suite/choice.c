@@ -13,7 +13,7 @@ typedef struct {
     bool qualifies;                                           /* JOB/TASK is a name too */
     GPtrArray *filters, *excludes, *labels, *excluded_labels; /* of GRegex */
     Shard shard;
-    GPtrArray *runs;    /* the folders of earlier runs, newest first */
+    GPtrArray *runs;    /* to rerun failures: the folders of earlier runs, newest first */
     GPtrArray *records; /* as many of them as have been read */
     size_t matched;
     size_t remembered; /* jobs that have run before */
@@ -97,7 +97,7 @@ static void job_choose(Chooser *chooser, Job *job) {
         chooser->matched += chosen[i] = task_matches(chooser, job, job_task(job, i));
     if (chooser->choice->shard)
         shard_keep(&chooser->shard, job, chosen);
-    if (chooser->choice->rerun_failed)
+    if (chooser->runs)
         failures_keep(chooser, job, chosen);
     graph_bring_along(job, chosen);
     graph_keep(job, chosen);
