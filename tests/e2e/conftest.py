@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness")
-from harness import Skerry  # noqa: E402
+from harness import Skerry, skip  # noqa: E402
 
 
 @pytest.fixture
@@ -29,4 +29,12 @@ def held(skerry, request):
     if request.param == "auto":
         skerry.enforcer = (os.environ.get("SKERRY_TEST_HOST") or
                            skerry.doctor()["enforced"]["memory"])
+    return skerry
+
+
+@pytest.fixture
+def isolating(skerry):
+    """A skerry on a host that gives it namespaces."""
+    if not skerry.doctor()["enforced"]["strict"]:
+        skip("this host refuses the strict sandbox; `skerry doctor` says why")
     return skerry

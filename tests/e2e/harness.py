@@ -1,9 +1,11 @@
 """Runs the built skerry as a user would, and reads back what it recorded."""
+import importlib
 import json
 import os
 import shutil
 import signal
 import subprocess
+import textwrap
 import time
 from pathlib import Path
 
@@ -16,6 +18,8 @@ LOAD = str(BUILD / "tests/load")
 JAR = str(BUILD / "samples/samples.jar")
 MIB = 1 << 20
 PATIENCE_S = 120
+HOSTILE = b"\x1b[31m]]></pre><script>alert('&amp;\")</script><!--\xff\xef\xbf\xbe\t."
+HOSTILE_SHOWN = "\\x1b[31m]]></pre><script>alert('&amp;\")</script><!--\ufffd\\ufffe\t."
 
 
 def skip(reason):
@@ -27,6 +31,13 @@ def need(*programs):
     for program in programs:
         if not shutil.which(program):
             skip(f"{program} is not installed")
+
+
+def module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        skip(f"Python's {name} is not installed")
 
 
 def wait_for(condition, patience_s=PATIENCE_S):
@@ -65,7 +76,9 @@ def cgroups_of(pid):
     """The folders of the run's cgroups that hold this process."""
     mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()
               if line.split()[2] in ("cgroup", "cgroup2")]
-    paths = [line.split(":", 2)[2] for line in proc_read(pid, "cgroup").decode().splitlines()]
+    ours = proc_read("self", "cgroup").decode().splitlines()
+    paths = [line.split(":", 2)[2] for line in proc_read(pid, "cgroup").decode().splitlines()
+             if line not in ours]
     found = {Path(mount + path).parent for mount in mounts for path in paths if "/skerry-" in path}
     return [folder for folder in found if folder.exists()]
 
@@ -73,14 +86,16 @@ def cgroups_of(pid):
 def check_record(events):
     """What holds for every run: the order of events, and the budget."""
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
-    assert (events[0]["event"], events[-1]["event"]) == ("submitted", "finished")
+    kinds = [event["event"] for event in events]
+    assert (kinds[0], kinds[-1]) == ("submitted", "finished")
+    assert kinds.count("submitted") == kinds.count("finished")
     times = [event["elapsed_ms"] for event in events]
     assert times == sorted(times)
     lives, held, budgets = {}, {}, set()
     for event in events:
         if "container" in event:
             lives.setdefault(event["container"], []).append(event["event"])
-        if event["event"] == "allocated":
+        if event["event"] in ("allocated", "resized"):
             held[event["container"]] = event["memory_bytes"]
         elif event["event"] == "released":
             del held[event["container"]]
@@ -91,6 +106,7 @@ def check_record(events):
     assert len(budgets) <= 1
     for life in lives.values():
         assert life in (["allocated", "started", "ready", "exited", "released"],
+                        ["allocated", "started", "ready", "resized", "exited", "released"],
                         ["allocated", "exited", "released"])
 
 
@@ -129,12 +145,28 @@ class Run:
 
     @property
     def counts(self):
-        last = self.events()[-1]
-        names = ("passed", "failed", "skipped", "flaky", "not_run")
-        return {name: last[name] for name in names if last[name]}
+        sums = {name: sum(event[name] for event in self.events("finished"))
+                for name in ("passed", "failed", "skipped", "flaky", "not_run")}
+        return {name: count for name, count in sums.items() if count}
+
+    @property
+    def exits(self):
+        """The last of each task."""
+        return {event["task"]: event for event in self.events("exited")}
+
+    @property
+    def verdicts(self):
+        return {event["task"]: event["verdict"] for event in self.events() if "verdict" in event}
+
+    @property
+    def order(self):
+        return [event["task"] for event in self.events("allocated")]
 
     def log(self, stream="stdout", event=None):
         return (Path((event or self.exit)["dir"]) / stream).read_bytes()
+
+    def printed(self, task):
+        return self.log(event=self.exits[task]).decode()
 
 
 def enter_own_cgroup():
@@ -179,6 +211,21 @@ class Skerry:
             settings["stdin"] = subprocess.PIPE
         return self.start(*words, **settings).finish(input)
 
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        return path
+
+    def job(self, text, *words, **settings):
+        return self.run("-f", self.write("suite.yaml", text), *words, **settings)
+
+    def chosen(self, *words, **settings):
+        """The names that a dry run lists."""
+        run = self.call("run", "--dry-run", "--json", *words, **settings)
+        assert run.status == 0, run.err
+        return [task["task"] for task in json.loads(run.out)]
+
     def doctor(self):
         return json.loads(self.call("doctor", "--json").out)
 
@@ -193,6 +240,9 @@ class Skerry:
 
     def leftovers(self):
         return self.processes() + list(self.tmp.iterdir()) + list(self.home.glob("live/*"))
+
+    def await_clean(self):
+        wait_for(lambda: not self.leftovers())
 
     def close(self):
         left = self.leftovers()

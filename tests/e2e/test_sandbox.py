@@ -1,4 +1,4 @@
-"""What the default sandbox forbids, and the tools that it must not disturb."""
+"""The calls that the sandboxes forbid, and the tools that the default must not disturb."""
 import re
 import subprocess
 from pathlib import Path
@@ -21,10 +21,15 @@ POM = """<project><modelVersion>4.0.0</modelVersion>
 <properties><maven.compiler.release>11</maven.compiler.release></properties>
 <build><sourceDirectory>{sources}</sourceDirectory></build></project>"""
 
+STRICT_ANSWERS = {
+    **dict.fromkeys("ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns "
+                    "perf_event_open userfaultfd syslog clone".split(), "EPERM"),
+    **dict.fromkeys(["io_uring_setup", "io_uring_enter", "io_uring_register"], "ENOSYS")}
+
 
 def probe(skerry, sandbox, *words):
     run = skerry.run("--sandbox", sandbox, BUILD / "tests/probe", *words)
-    assert run.exit["enforced"]["seccomp"] == (sandbox == "default")
+    assert run.exit["enforced"]["seccomp"] == (sandbox != "none")
     return dict(line.split() for line in run.out.decode().splitlines())
 
 
@@ -36,10 +41,18 @@ def compile_program(skerry, *flags):
 
 @pytest.mark.host
 def test_the_filter_refuses_each_forbidden_call(skerry):
-    answers = probe(skerry, "default")
+    answers = {name: answer for name, answer in probe(skerry, "default").items()
+               if name not in STRICT_ANSWERS}
     assert answers.pop("clone3") == "ENOSYS" and set(answers.values()) == {"EPERM"}
     guarded = probe(skerry, "default", "guarded")
     assert {name: guarded[name] for name in answers} == answers
+
+
+@pytest.mark.host
+def test_strict_refuses_more(isolating):
+    assert probe(isolating, "strict", "guarded") == {**probe(isolating, "default", "guarded"),
+                                                     **STRICT_ANSWERS}
+    assert probe(isolating, "strict")["io_uring_setup"] == "ENOSYS"
 
 
 @pytest.mark.host
@@ -57,7 +70,8 @@ def test_without_the_filter_the_kernel_answers(skerry):
 @pytest.mark.build
 def test_the_probe_covers_the_filter():
     source = (ROOT / "sandbox/filter.c").read_text()
-    denied = re.findall(r'"(\w+)"', re.search(r"DENIED\[\] = {(.*?)}", source, re.S)[1])
+    lists = re.findall(r"(?:DENIED|ABSENT)\[\] = {.*?}", source, re.S)
+    denied = re.findall(r'"(\w+)"', "".join(lists))
     probed = re.findall(r'(?:CALL\(|"i386-)(\w+)', (ROOT / "tests/programs/probe.c").read_text())
     assert denied and set(denied) <= set(probed)
 

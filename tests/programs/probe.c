@@ -1,4 +1,4 @@
-/* probe [guarded]: makes each call that the sandbox forbids, and prints its name and the answer.
+/* probe [guarded]: makes each call that a sandbox forbids, and prints its name and the answer.
  * Every call has arguments that the kernel rejects, so one that gets through does nothing.
  *
  * The kernel itself answers many of them with EPERM, as the sandbox does. With "guarded", the probe
@@ -6,6 +6,7 @@
  * unless another filter refuses the call, which takes precedence. */
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -66,6 +67,19 @@ static const Call CALLS[] = {
     CALL(request_key, BAD_ADDRESS, BAD_ADDRESS),
     CALL(keyctl, -1),
     CALL(clone3, BAD_ADDRESS, 0),
+    CALL(ptrace, -1, -1),
+    CALL(process_vm_readv, -1, BAD_ADDRESS, 1, BAD_ADDRESS, 1),
+    CALL(process_vm_writev, -1, BAD_ADDRESS, 1, BAD_ADDRESS, 1),
+    CALL(pidfd_getfd, -1),
+    CALL(unshare, -1),
+    CALL(setns, -1),
+    CALL(perf_event_open, BAD_ADDRESS, 0, 0, -1, BAD_FLAG),
+    CALL(userfaultfd, BAD_FLAG),
+    CALL(syslog, -1),
+    CALL(io_uring_setup, 0, BAD_ADDRESS),
+    CALL(io_uring_enter, -1),
+    CALL(io_uring_register, -1),
+    CALL(clone, CLONE_NEWUSER | CLONE_FS),
     {"TIOCSTI", SYS_ioctl, {-1, TIOCSTI}},
     {"TIOCSTI-wide", SYS_ioctl, {-1, TIOCSTI | 1L << 32}},
     {"TIOCLINUX", SYS_ioctl, {-1, TIOCLINUX}},

@@ -59,6 +59,38 @@ static void default_grants_share_the_budget_by_cores(void **state) {
     assert_int_equal(cluster_size_grant(small, (Amount){0}).millicores, 500);
 }
 
+static void a_request_steps_aside_while_its_lock_is_held(void **state) {
+    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 8000});
+    g_autoptr(Queue) queue = queue_new(cluster);
+    Request holder = {NULL, {MIB, 1000}, .locks = (const char *[]){"disk", NULL}};
+    Request rival = {NULL, {MIB, 1000}, .locks = (const char *[]){"port", "disk", NULL}};
+    Request other = {NULL, {MIB, 1000}};
+    queue_submit(queue, &holder, 1, 0);
+    queue_submit(queue, &rival, 1, 0);
+    queue_submit(queue, &other, 1, 0);
+    Grant held = grant_expect(queue, 0, &holder);
+    grant_expect(queue, 0, &other);
+    assert_false(queue_grant(queue, 0, &(Grant){0}));
+    queue_release(queue, &held);
+    grant_expect(queue, 1, &rival);
+}
+
+static void what_lingers_does_not_block_a_request_for_everything(void **state) {
+    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 2000});
+    g_autoptr(Queue) queue = queue_new(cluster);
+    Request setup = {NULL, {512 * MIB, 1000}};
+    Request serial = {NULL, {GIB, 2000}, .exclusive = true, .elastic = true};
+    queue_submit(queue, &setup, 1, 0);
+    queue_submit(queue, &serial, 1, 0);
+    Grant daemon = grant_expect(queue, 0, &setup);
+    assert_false(queue_grant(queue, 0, &(Grant){0}));
+    queue_linger(queue, &daemon, (Amount){256 * MIB, 250});
+    assert_int_equal(grant_expect(queue, 1, &serial).amount.memory_bytes, 768 * MIB);
+    queue_submit(queue, &(Request){NULL, {MIB, 10}}, 1, 1);
+    queue_release(queue, &daemon);
+    assert_false(queue_grant(queue, 2, &(Grant){0}));
+}
+
 enum { REQUESTS = 40 };
 
 static void story_check(GRand *random) {
@@ -108,6 +140,8 @@ int main(void) {
         cmocka_unit_test(small_requests_cannot_starve_a_large_one),
         cmocka_unit_test(what_can_never_fit_is_refused_with_both_numbers),
         cmocka_unit_test(default_grants_share_the_budget_by_cores),
+        cmocka_unit_test(a_request_steps_aside_while_its_lock_is_held),
+        cmocka_unit_test(what_lingers_does_not_block_a_request_for_everything),
         cmocka_unit_test(the_budget_holds_and_everything_runs_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
