@@ -3,6 +3,7 @@ project(skerry VERSION 0.1.0 LANGUAGES C)
 
 option(SKERRY_WERROR "Treat warnings as errors" OFF)
 option(SKERRY_SANITIZE "Build Skerry with AddressSanitizer and UBSan" OFF)
+option(SKERRY_FUZZ "Link the fuzz targets; needs clang and SKERRY_SANITIZE" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)

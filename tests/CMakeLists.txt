@@ -5,6 +5,7 @@ function(skerry_unit_test name library)
                                              PkgConfig::CMOCKA)
   target_compile_options(test_${name} PRIVATE -Wno-unused-parameter)
   add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES LABELS unit)
 endfunction()
 
 skerry_unit_test(units conf)
@@ -19,4 +20,28 @@ find_package(Threads REQUIRED)
 foreach(program load probe)
   add_executable(${program} programs/${program}.c)
   target_link_libraries(${program} PRIVATE Threads::Threads)
+endforeach()
+
+# Each file of end-to-end tests is one test. Those start sandboxes of their own.
+file(GLOB files CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM name)
+  string(REPLACE test_ e2e. name ${name})
+  add_test(NAME ${name} COMMAND /usr/bin/python3 -B -m pytest -q ${file}
+                                -m "not soak and not clock and not login")
+  set_tests_properties(${name} PROPERTIES LABELS "e2e;skerry:sandbox=none"
+                                          ENVIRONMENT SKERRY_TEST_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
+
+# Any build compiles the fuzz targets, so that they keep up with the readers.
+add_custom_target(fuzz)
+foreach(reader size time job_file listing profile junit)
+  if(SKERRY_FUZZ)
+    add_executable(fuzz_${reader} fuzz/fuzz_${reader}.c)
+    target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzz fuzz_${reader})
+  else()
+    add_library(fuzz_${reader} OBJECT fuzz/fuzz_${reader}.c)
+  endif()
+  target_link_libraries(fuzz_${reader} PRIVATE skerry_runner)
 endforeach()

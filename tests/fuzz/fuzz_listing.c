@@ -1,0 +1,22 @@
+/* CTest's listings, with the fixtures, patterns and environments in them. */
+#include "conf/graph.h"
+#include "runner/suite/fixtures.h"
+#include "runner/suite/listing.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    g_autofree char *text = fuzz_text(data, size);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Job) job = job_new();
+    g_autoptr(GPtrArray) notices = g_ptr_array_new_with_free_func(g_free);
+    Task model = task_initial();
+    bool read = listing_add_tasks(job, text, &model, notices, &error) && fixtures_link(job, &error);
+    if (!fuzz_accepted(read, error))
+        return 0;
+    size_t count = job->tasks->len;
+    graph_sort(job);
+    g_assert(job->tasks->len == count);
+    for (size_t i = 0; i < count; i++)
+        test_environment(job_task(job, i)->test, (const char *[]){"A=1", NULL}, job->arena, NULL);
+    return 0;
+}
