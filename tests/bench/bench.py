@@ -1,4 +1,4 @@
-"""bench.py BUILD: times Skerry beside its peers in one run, and checks that its memory is flat."""
+"""bench.py BUILD: times Skerry beside its peers in one run, and checks how its cost grows."""
 import json
 import os
 import statistics
@@ -13,6 +13,10 @@ ROUNDS = 9
 TASKS = 2000
 RATIO_MOST = 2.5
 GROWTH_MOST_KIB = 256
+FILE_TASKS = 10000
+SCALING_MOST = 12
+TESTS = 1000
+CTEST_RATIO_MOST = 1.5
 
 
 def seconds(command: list[str], given: bytes = b"") -> float:
@@ -64,6 +68,38 @@ def memory_growth(skerry: str) -> bool:
                f"(at most {GROWTH_MOST_KIB}K more)", many - few <= GROWTH_MOST_KIB)
 
 
+def file_cost(skerry: str, folder: Path, count: int) -> tuple[float, int]:
+    path = folder / f"{count}.yaml"
+    path.write_text("tasks:\n" + "".join(
+        f"  - {{name: t{number}, command: [/bin/true, {number}]}}\n" for number in range(count)))
+    began = time.perf_counter()
+    kib = peak_kib(["prlimit", "--nofile=256", skerry, "run", "-q", "-j", "2", "-f", str(path)])
+    return time.perf_counter() - began, kib
+
+
+def file_scaling(skerry: str, folder: Path) -> bool:
+    """The large file runs once, since it takes as long as ten runs of the small one."""
+    before = [file_cost(skerry, folder, FILE_TASKS) for _ in range(2)]
+    many_s, many_kib = file_cost(skerry, folder, 10 * FILE_TASKS)
+    few_s, few_kib = statistics.median_low([*before, file_cost(skerry, folder, FILE_TASKS)])
+    return row(f"a file of {10 * FILE_TASKS} distinct tasks, under ulimit -n 256: {many_s:.1f}s "
+               f"and {many_kib}K, against {few_s:.1f}s and {few_kib}K for {FILE_TASKS}: ratios "
+               f"{many_s / few_s:.1f} and {many_kib / few_kib:.1f} (at most {SCALING_MOST})",
+               max(many_s / few_s, many_kib / few_kib) <= SCALING_MOST)
+
+
+def ctest_cost(skerry: str, folder: Path) -> bool:
+    (folder / "CTestTestfile.cmake").write_text(
+        "".join(f"add_test(t{number} /bin/true)\n" for number in range(TESTS)))
+    report = str(folder / "report.xml")
+    ours, theirs = medians(
+        lambda: seconds([skerry, "run", "-j2", "--ctest", str(folder), "--junit", report]),
+        lambda: seconds(["ctest", "-j2", "--test-dir", str(folder), "--output-junit", report]))
+    return row(f"{TESTS} tests, with JUnit: skerry {ours:.2f}s, ctest -j2 {theirs:.2f}s, ratio "
+               f"{ours / theirs:.2f} (at most {CTEST_RATIO_MOST})",
+               ours / theirs <= CTEST_RATIO_MOST)
+
+
 def main(build: str) -> int:
     skerry = str(Path(build, "bin/skerry").resolve())
     with tempfile.TemporaryDirectory(prefix="skerry-bench.") as home:
@@ -73,7 +109,8 @@ def main(build: str) -> int:
               ", ".join(f"{name} {str(how).lower()}" for name, how in enforced.items()))
         if enforced["memory"] == "watchdog":
             print("This host gives no cgroup, so these figures leave out what cgroups cost.")
-        return 0 if all([launch_cost(skerry), memory_growth(skerry)]) else 1
+        return 0 if all([launch_cost(skerry), memory_growth(skerry), ctest_cost(skerry, Path(home)),
+                         file_scaling(skerry, Path(home))]) else 1
 
 
 if __name__ == "__main__":
