@@ -110,12 +110,13 @@ static GArray *chosen_list(const Job *job, const bool *chosen) {
     return places;
 }
 
-void graph_bring_along(const Job *job, bool *chosen) {
+void graph_bring_along(const Job *job, bool *chosen, const bool *wanted) {
     g_autoptr(GArray) places = chosen_list(job, chosen);
     for (size_t i = 0; i < places->len; i++) {
         const Task *task = job_task(job, g_array_index(places, uint32_t, i));
         EDGES_FOR_EACH (edge, task)
-            if (edge_brings(edge) && !chosen[edge->task]) {
+            if (!chosen[edge->task] && (edge_brings(edge) || (wanted && wanted[edge->task] &&
+                                                              edge->kind == EDGE_DEPENDS))) {
                 chosen[edge->task] = true;
                 g_array_append_val(places, edge->task);
             }

@@ -12,8 +12,9 @@ bool graph_check(const Job *job, size_t *culprit, GError **error);
 /* Orders the tasks by the expected time of the longest chain that each starts, longest first. */
 void graph_sort(Job *job);
 
-/* Adds to `chosen`, which has a flag for each task, all that the chosen bring along. */
-void graph_bring_along(const Job *job, bool *chosen);
+/* Adds to `chosen`, which has a flag for each task, all that the chosen bring along. Those that
+ * they only depend on come too if they are in `wanted`, which may be NULL. */
+void graph_bring_along(const Job *job, bool *chosen, const bool *wanted);
 
 /* Drops the tasks that are not chosen, and the edges to them. */
 void graph_keep(Job *job, const bool *chosen);

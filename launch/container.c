@@ -22,6 +22,8 @@
 
 enum {
     STACKS_PATIENCE_MS = 2000,
+    DRAIN_PATIENCE_MS = 2000,
+    DRAINED_PATIENCE_MS = 50, /* for a process that has closed its output to end */
     KILL_AGAIN_MS = 10,
     KILL_PATIENCE_MS = 30000,
     ECHO_PATIENCE_MS = 2000, /* without progress, once the container has been stopped */
@@ -30,7 +32,8 @@ enum {
 typedef enum {
     PHASE_RUNNING,
     PHASE_LINGERING,
-    PHASE_STACKS, /* JVMs are printing their stacks */
+    PHASE_DRAINING, /* its main process has ended, and others may still be writing */
+    PHASE_STACKS,   /* JVMs are printing their stacks */
     PHASE_GRACE,
     PHASE_KILLING,
     PHASE_FLUSHING, /* its processes are gone, and the last of its output is on its way */
@@ -198,10 +201,10 @@ static void child_collect(Container *container, pid_t pid, int status, const str
 }
 
 static bool linger_begin(Container *container) {
-    Launch *launch = container->berth.launch;
+    const Launch *launch = container->berth.launch;
     if (container->phase != PHASE_RUNNING || !launch->lingering.memory_bytes)
         return false;
-    launch->limits.amount = launch->lingering;
+    container->evidence.lingered = true;
     if (!group_shrink(container->berth.group, launch->lingering)) {
         container->evidence.usage.breach = BREACH_MEMORY;
         return false;
@@ -224,6 +227,10 @@ void container_reap(Container *container) {
     if (pid < 0) {
         flush_begin(container);
     } else if (main_was_running && container->main_ended && !linger_begin(container)) {
+        if (container->phase == PHASE_RUNNING && container->berth.launch->drains) {
+            phase_enter(container, PHASE_DRAINING, DRAIN_PATIENCE_MS);
+            return;
+        }
         container->evidence.leaked = container->phase == PHASE_RUNNING;
         kill(-container->pid, SIGKILL);
         processes_kill(container);
@@ -276,7 +283,9 @@ static void phase_expire(Container *container) {
     case PHASE_STACKS:
         grace_begin(container, SIGTERM);
         break;
+    case PHASE_DRAINING:
     case PHASE_GRACE:
+        container->evidence.leaked |= container->phase == PHASE_DRAINING;
         processes_kill(container);
         break;
     case PHASE_KILLING:
@@ -313,6 +322,11 @@ int container_wish(const Container *container, struct pollfd polls[CONTAINER_POL
     return (int)CLAMP(due_ms - clock_ms(container), 0, INT_MAX);
 }
 
+static bool streams_have_ended(const Container *container) {
+    return capture_wish(&container->captures[STREAM_STDOUT]).fd < 0 &&
+           capture_wish(&container->captures[STREAM_STDERR]).fd < 0;
+}
+
 bool container_step(Container *container, const struct pollfd polls[CONTAINER_POLLS]) {
     for (int stream = 0; stream < STREAMS; stream++) {
         Capture *capture = &container->captures[stream];
@@ -325,6 +339,8 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
         feed_step(container->feed);
     if (container->phase < PHASE_KILLING)
         limits_check(container, polls[POLL_ALARM].revents);
+    if (container->phase == PHASE_DRAINING && streams_have_ended(container))
+        container->due_ms = MIN(container->due_ms, clock_ms(container) + DRAINED_PATIENCE_MS);
     /* One that ended in time has not timed out, however late we hear of it. */
     if (clock_ms(container) >= container->due_ms)
         container_reap(container);
@@ -333,9 +349,7 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
     if (container->phase == PHASE_STACKS &&
         container->phrases[PHRASE_STACKS].count >= container->jvms)
         grace_begin(container, SIGTERM);
-    return container->phase == PHASE_FLUSHING &&
-           capture_wish(&container->captures[STREAM_STDOUT]).fd < 0 &&
-           capture_wish(&container->captures[STREAM_STDERR]).fd < 0;
+    return container->phase == PHASE_FLUSHING && streams_have_ended(container);
 }
 
 /* A process's own peak starts at that of the keeper, whose memory it borrowed until it executed. */

@@ -80,6 +80,7 @@ static void wire_launch(Wire *wire, Launch *launch) {
     wire_strings(wire, &launch->junit);
     for (PatternKind kind = 0; kind < PATTERN_KINDS; kind++)
         wire_strings(wire, &launch->patterns[kind]);
+    WIRE_NUMBER(wire, launch->drains);
     WIRE_NUMBER(wire, launch->isolation);
     wire_strings(wire, &launch->writable);
     wire_bytes(wire, &launch->profile.program, &launch->profile.size);
@@ -194,9 +195,10 @@ bool message_take(GByteArray *inbox, Arena *arena, Message *message) {
 }
 
 Exit exit_launch_failed(const GError *cause, Arena *arena) {
-    const char *stop = g_str_has_suffix(cause->message, ".") ? "" : ".";
+    const char *stop = g_regex_match_simple("[.?]$", cause->message, G_REGEX_RAW, 0) ? "" : ".";
     Exit exit = exit_unmeasured(REASON_LAUNCH_FAILED,
                                 arena_printf(arena, "could not start: %s%s", cause->message, stop));
     exit.not_found = cause->code == ENOENT;
+    exit.cramped = cause->code == ENOMEM;
     return exit;
 }

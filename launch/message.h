@@ -49,6 +49,7 @@ typedef struct {
     Strings required; /* files without which it must not start */
     Strings junit;
     Strings patterns[PATTERN_KINDS];
+    bool drains; /* what outlives its main process may finish writing, briefly */
     Isolation isolation;
     Strings writable;
     Filter profile;
@@ -82,6 +83,7 @@ typedef struct {
     bool echo_closed;   /* the reader of our own output went away */
     bool input_spent;   /* a retry would not get the same input */
     bool not_found;     /* a launch failed for want of a file */
+    bool cramped;       /* or for want of memory */
     bool forks_refused; /* it reached the cap on processes */
     bool leaked;        /* processes outlived the main one, and were killed */
     bool undecided;     /* a pattern could not be matched */

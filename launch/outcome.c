@@ -65,6 +65,11 @@ static void memory_describe(GString *text, const Launch *launch, const Evidence 
                         "was killed after %s, within its limit of %s, because the machine or an "
                         "enclosing cgroup ran out of memory. Try a lower --budget-memory.",
                         wall.text, limit.text);
+    else if (evidence->lingered)
+        g_string_printf(
+            text,
+            "left a daemon that ran out of memory: daemons keep %s of its limit of %s. Try %s.",
+            size_format_exact(launch->lingering.memory_bytes).text, limit.text, advice);
     else
         g_string_printf(text, "ran out of memory after %s: its limit is %s. Try %s.", wall.text,
                         limit.text, advice);

@@ -9,6 +9,7 @@ typedef struct {
     Usage usage;
     Stop stop; /* its reason is REASON_EXIT if the keeper did not stop it */
     bool leaked;
+    bool lingered;
     bool signs[SIGNS]; /* that were in its output */
     bool stacks;       /* a JVM printed its threads' stacks */
     bool survivors;    /* processes outlived KILL */

@@ -1,6 +1,8 @@
 /* Sizing runtimes. */
 #include "launch/runtime.h"
 
+#include <errno.h>
+
 #include <inttypes.h>
 
 #include "conf/error.h"
@@ -24,11 +26,15 @@ int64_t launch_processors(const Launch *launch) {
 
 bool launch_choose_heap(Launch *launch, const char *setting, int64_t bytes, GError **error) {
     int64_t grant = launch->limits.amount.memory_bytes;
-    if (bytes > grant)
-        return error_set(error,
-                         "asks for a heap of %s with %s, but its memory limit is %s. Lower the "
-                         "heap or raise --memory.",
-                         size_format_exact(bytes).text, setting, size_format_exact(grant).text);
+    if (bytes > grant) {
+        error_set(error,
+                  "asks for a heap of %s with %s, but its memory limit is %s. Lower the heap or "
+                  "raise its memory.",
+                  size_format_exact(bytes).text, setting, size_format_exact(grant).text);
+        if (error)
+            (*error)->code = ENOMEM;
+        return false;
+    }
     launch->heap_bytes = bytes;
     launch->heap_chosen = true;
     return true;

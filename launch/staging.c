@@ -42,6 +42,14 @@ bool staging_prepare(const Launch *launch, struct timespec *began, GError **erro
             error_set_errno(error, "cannot make its temporary folder %s", launch->tmp));
 }
 
+/* The run's folder may lie within the reach of a glob. */
+static bool path_is_a_neighbours(const Launch *launch, const char *real) {
+    g_autofree char *own = realpath(launch->dir, NULL);
+    g_autofree char *inside = g_strconcat(own ?: launch->dir, "/", NULL);
+    size_t shared = strrchr(own ?: launch->dir, '/') - (own ?: launch->dir) + 1;
+    return strncmp(real, inside, shared) == 0 && !g_str_has_prefix(real, inside);
+}
+
 /* One that can't be copied is left empty, which a report shows as a broken file. */
 static void file_collect(const Launch *launch, const char *path, struct timespec began) {
     struct stat status;
@@ -49,9 +57,13 @@ static void file_collect(const Launch *launch, const char *path, struct timespec
         (status.st_ctim.tv_sec - began.tv_sec ?: status.st_ctim.tv_nsec - began.tv_nsec) < 0)
         return;
     g_autofree char *folder = g_build_filename(launch->dir, STAGING_JUNIT, NULL);
-    g_autofree char *copy = g_strdup_printf("%s/%lx.%lx.%lx.%lx-%.160s", folder,
-                                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
-                                            status.st_dev, status.st_ino, strrchr(path, '/') + 1);
+    g_autofree char *real = realpath(path, NULL);
+    if (!real || path_is_a_neighbours(launch, real))
+        return;
+    g_autofree char *source = g_compute_checksum_for_string(G_CHECKSUM_SHA1, real, -1);
+    g_autofree char *copy =
+        g_strdup_printf("%s/%010lx%08lx.%s-%.160s", folder, status.st_ctim.tv_sec,
+                        status.st_ctim.tv_nsec, source, strrchr(path, '/') + 1);
     mkdir(folder, 0777);
     if (!folder_copy(path, copy, NULL, NULL))
         close(open(copy, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));

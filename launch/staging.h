@@ -3,8 +3,8 @@
 
 #include "launch/message.h"
 
-/* In a container's folder. Each file in it is named after the identity of its original, a dash, and
- * the original's name. */
+/* In a container's folder. Each file in it is named TIME.SOURCE-NAME: when its original was
+ * written, a digest of that one's path, and its name. */
 #define STAGING_JUNIT ".skerry-junit"
 
 /* Makes its folder and its temporary folder. `began` gets the time, by the file system's clock. */

@@ -149,8 +149,10 @@ static bool architectures_read(const Builder *builder, const Value *profile, GEr
     return families && architectures_add(builder, profile, "architectures", error);
 }
 
-/* A rule needs all that it includes, and nothing that it excludes. */
-static bool condition_judge(const Value *rule, bool includes, bool *applies, GError **error) {
+/* A rule needs all that it includes, and nothing that it excludes. An architecture that is not
+ * known is not ours, but could be a slip for it. */
+static bool condition_judge(const Value *rule, bool includes, uint32_t action, bool *applies,
+                            GError **error) {
     const Value *condition = field_find(rule, includes ? "includes" : "excludes");
     if (!condition)
         return true;
@@ -166,8 +168,13 @@ static bool condition_judge(const Value *rule, bool includes, bool *applies, GEr
         !(value_is_scalar(kernel) && g_regex_match_simple("^\\d+\\.\\d+$", kernel->text, 0, 0)))
         return value_fail(kernel, error, "minKernel must be a version such as \"4.8\"");
     bool native = false;
-    for (size_t i = 0; i < arches->count; i++)
-        native |= architecture_find(arches->items[i].text) == seccomp_arch_native();
+    for (size_t i = 0; i < arches->count; i++) {
+        uint32_t architecture = architecture_find(arches->items[i].text);
+        if (!architecture && includes != action_allows(action))
+            return value_fail(&arches->items[i], error, "\"%s\" is not a known architecture",
+                              arches->items[i].text);
+        native |= architecture == seccomp_arch_native();
+    }
     struct utsname system;
     uname(&system);
     bool recent = kernel && strverscmp(system.release, kernel->text) >= 0;
@@ -242,8 +249,8 @@ static bool rule_add(Builder *builder, const Value *rule, GError **error) {
         !(names = list_find(rule, "names", VALUE_PLAIN, error)) ||
         !action_read(rule, "action", "errnoRet", &action, error) ||
         !comparisons_read(rule, comparisons, error) ||
-        !condition_judge(rule, true, &applies, error) ||
-        !condition_judge(rule, false, &applies, error))
+        !condition_judge(rule, true, action, &applies, error) ||
+        !condition_judge(rule, false, action, &applies, error))
         return false;
     if (!name && !names->count)
         return value_fail(rule, error, "this rule names no system call");

@@ -160,7 +160,7 @@ static bool foreground_open(Foreground *run, GError **error) {
            reports_check(&options->reports, error) &&
            (run->log = event_log_open(run->folder->path, options->events, &run->signals, error)) &&
            signals_open(&run->signals, &run->loop, error) && foreground_take_host(run, error) &&
-           reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, error) &&
+           reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, NULL, error) &&
            run_folder_begin(run->folder, jobs->len, error) && event_log_begin(run->log, error);
 }
 
@@ -313,6 +313,8 @@ int foreground_run(const Workload *workload, const RunOptions *options, GError *
         foreground_assemble(&run);
         foreground_submit(&run);
         foreground_loop(&run);
+    } else {
+        reports_outdate(&options->reports, "skerry", run.failure->message, NULL);
     }
     foreground_close(&run);
     int status = run.failure ? STATUS_REFUSED : run.status;

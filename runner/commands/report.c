@@ -71,7 +71,9 @@ static int report_main(char **words, GError **error) {
     g_autofree char *home =
         words && !*error && reports_check(&reports, error) ? home_open(error) : NULL;
     g_autofree char *run = home ? run_folder_find(home, options.run, error) : NULL;
-    g_autoptr(Record) record = run ? record_read(run, error) : NULL;
+    g_autofree char *events = run ? g_build_filename(run, RUN_EVENTS, NULL) : NULL;
+    g_autoptr(Record) record =
+        run && reports_check_apart(&reports, events, error) ? record_read(run, error) : NULL;
     if (record && reports_write(&reports, record, error) &&
         (options.json || !reports_wanted(&reports)))
         record_print(record, options.json);

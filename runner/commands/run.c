@@ -22,9 +22,9 @@ static const Key SOURCE_KEYS[] = {
 };
 
 static const Key CHOICE_KEYS[] = {
-    {"filter", 0, KEY_TEXT, offsetof(Choice, filter), .placeholder = "REGEX",
+    {"filter", 0, KEY_TEXTS, offsetof(Choice, filters), .placeholder = "REGEX",
      .help = "only tasks whose names match, and what they need"},
-    {"exclude", 0, KEY_TEXT, offsetof(Choice, exclude), .placeholder = "REGEX",
+    {"exclude", 0, KEY_TEXTS, offsetof(Choice, excludes), .placeholder = "REGEX",
      .help = "not tasks whose names match, unless others need them"},
     {"label", 'L', KEY_TEXTS, offsetof(Choice, labels), .placeholder = "REGEX",
      .help = "only tests with such a label; if repeated, with each"},
@@ -75,18 +75,6 @@ static bool sources_check(const RunOptions *options, GError **error) {
            error_set(error, "--json needs --dry-run. For a run's events as JSON, use --events -.");
 }
 
-static bool outputs_check(const RunOptions *options, GError **error) {
-    const char *const paths[] = {options->events, options->reports.paths[REPORT_JUNIT],
-                                 options->reports.paths[REPORT_HTML]};
-    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
-        if (paths[i] && !g_str_equal(paths[i], "/dev/null") &&
-            !g_hash_table_add(taken, g_canonicalize_filename(paths[i], NULL)))
-            return error_set(error, "only one of --events, --junit and --html can go to %s",
-                             paths[i]);
-    return true;
-}
-
 static int run_main(char **words, GError **error) {
     g_autoptr(Job) job = job_new();
     RunOptions options = {.model.task = task_initial(), .output = OUTPUT_UNSET};
@@ -104,12 +92,16 @@ static int run_main(char **words, GError **error) {
     options.model.network = job->network;
     if (options.job_files)
         options.model.name = g_steal_pointer(&options.model.task.name);
-    if (!words || !sources_check(&options, error) || !outputs_check(&options, error))
-        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
-    g_autoptr(Workload) workload = workload_new(&options, error);
+    bool usable = words && sources_check(&options, error) &&
+                  reports_check_apart(&options.reports, options.events, error);
+    g_autoptr(Workload) workload = usable ? workload_new(&options, error) : NULL;
+    if (*error && !options.dry_run)
+        reports_outdate(&options.reports, "skerry", (*error)->message, NULL);
     if (workload && !options.dry_run)
         return foreground_run(workload, &options, error);
-    return workload && dry_run_show(workload, &options, error) ? EXIT_SUCCESS : STATUS_REFUSED;
+    if (workload)
+        dry_run_show(workload, &options, error);
+    return *error ? STATUS_REFUSED : EXIT_SUCCESS;
 }
 
 const Command COMMAND_RUN = {

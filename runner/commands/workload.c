@@ -117,8 +117,10 @@ static void jobs_order(Workload *workload, const RunOptions *options) {
     if (!options->each && options->model.task.command)
         return;
     g_autoptr(GError) error = NULL;
-    workload->history = history_new(workload->home);
-    if (!history_load(workload->history, workload->jobs, &error))
+    /* One at a time, CTest keeps the order in which tests were added, and suites count on it. */
+    if (!options->ctest.build || options->budget.millicores != MILLICORES_PER_CORE)
+        workload->history = history_new(workload->home);
+    if (workload->history && !history_load(workload->history, workload->jobs, &error))
         g_ptr_array_add(workload->notices, g_strdup(error->message));
     for (size_t i = 0; i < workload->jobs->len; i++)
         graph_sort(workload->jobs->pdata[i]);

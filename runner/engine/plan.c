@@ -103,6 +103,7 @@ static void extras_add(const Plan *plan, const Allocation *allocation, Launch *l
         g_autofree char *pattern = g_regex_escape_string(task->name, -1);
         g_autofree char *quoted = g_shell_quote(arena_printf(allocation->arena, "^%s$", pattern));
         launch->memory_setting = arena_printf(allocation->arena, "--test-memory %s=", quoted);
+        launch->drains = true;
         launch->required = task->test->required_files;
         memcpy(launch->patterns, task->test->patterns, sizeof launch->patterns);
     }

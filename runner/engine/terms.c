@@ -64,7 +64,7 @@ bool terms_outgrown(const Allocation *allocation, Exit *exit, int64_t budget_byt
     const Task *task = allocation->task;
     if (!task->test || task->amount.memory_bytes ||
         allocation->grant.request->each.memory_bytes >= budget_bytes ||
-        (exit->reason != REASON_OOM && exit->reason != REASON_HEAP_OOM))
+        (exit->reason != REASON_OOM && exit->reason != REASON_HEAP_OOM && !exit->cramped))
         return false;
     exit->message = arena_printf(allocation->arena,
                                  "outgrew its share of %s, so it runs again with the whole budget. "

@@ -11,6 +11,8 @@
 typedef struct {
     int64_t log_bytes[2]; /* for an attempt that did not fail, and for one that did */
     GHashTable *seen;     /* the files that have been merged */
+    GHashTable *newest;   /* for each file that tasks wrote, the name of its last version */
+    GHashTable *retried;  /* the versions that an attempt left, which was not its copy's last */
     GString *merged;
     Tally merged_tally;
     GString *cases; /* this and the rest are for the present job */
@@ -94,14 +96,39 @@ static void case_write(Writer *writer, const CopyRecord *copy, const AttemptReco
     g_string_append(writer->cases, "    </testcase>\n");
 }
 
+static GDir *files_open(const AttemptRecord *attempt) {
+    g_autofree char *folder = g_build_filename(attempt->dir, STAGING_JUNIT, NULL);
+    return attempt->dir ? g_dir_open(folder, 0, NULL) : NULL;
+}
+
+static const char *version_source(const char *name) {
+    return name + strcspn(name, ".");
+}
+
+/* Tasks that share a glob collect each other's files: half written, or from a failed attempt. */
+static void versions_survey(const Writer *writer, const AttemptRecord *attempt) {
+    const GPtrArray *attempts = attempt->copy->attempts;
+    g_autoptr(GDir) files = files_open(attempt);
+    for (const char *name; files && (name = g_dir_read_name(files));) {
+        if (g_strcmp0(name, g_hash_table_lookup(writer->newest, version_source(name))) > 0)
+            g_hash_table_insert(writer->newest, g_strdup(version_source(name)), g_strdup(name));
+        if (attempt != attempts->pdata[attempts->len - 1])
+            g_hash_table_add(writer->retried, g_strdup(name));
+    }
+}
+
 /* A file that can't be read may hide failures, so it is an error of its own. */
 static void file_merge(Writer *writer, const CopyRecord *copy, const char *folder,
                        const char *name) {
+    bool superseded = g_strcmp0(name, g_hash_table_lookup(writer->newest, version_source(name)));
+    if (superseded && g_hash_table_contains(writer->retried, name))
+        return;
     g_autofree char *path = g_build_filename(folder, name, NULL);
     g_autoptr(GError) error = NULL;
     g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, &error);
-    if (file && merge_suites(g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
-                             copy->name, writer->merged, &writer->merged_tally, &error))
+    if ((file && merge_suites(g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
+                              copy->name, writer->merged, &writer->merged_tally, &error)) ||
+        superseded)
         return;
     const char *original = strchr(name, '-') ? strchr(name, '-') + 1 : name;
     g_autofree char *title = g_strdup_printf("%s (%s)", copy->name, original);
@@ -117,7 +144,7 @@ static int name_compare(const void *one, const void *other) {
 /* True if they held any case. Tasks that share a glob may each have collected the same file. */
 static bool files_merge(Writer *writer, const CopyRecord *copy, const AttemptRecord *last) {
     g_autofree char *folder = g_build_filename(last->dir, STAGING_JUNIT, NULL);
-    g_autoptr(GDir) files = g_dir_open(folder, 0, NULL);
+    g_autoptr(GDir) files = files_open(last);
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (const char *name; files && (name = g_dir_read_name(files));)
         if (!g_hash_table_contains(writer->seen, name)) {
@@ -163,12 +190,18 @@ static void job_write(Writer *writer, const JobRecord *job, GString *out, Tally 
 
 void junit_write(GString *out, const Record *record) {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) newest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GHashTable) retried = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GString) merged = g_string_new(NULL);
     g_autoptr(GString) cases = g_string_new(NULL);
     Writer writer = {{markup_log_share(record, false), markup_log_share(record, true)},
                      seen,
+                     newest,
+                     retried,
                      merged,
                      .cases = cases};
+    for (size_t i = 0; i < record->attempts->len; i++)
+        versions_survey(&writer, record->attempts->pdata[i]);
     Tally total = {0};
     for (size_t i = 0; i < record->jobs->len; i++)
         job_write(&writer, record->jobs->pdata[i], out, &total);

@@ -27,6 +27,7 @@ typedef struct {
     int inner;    /* the depth within the innermost suite */
     int dropping; /* the depth within an element that is left out */
     Tally present_case;
+    bool improvised; /* that case stands for an error of the suite itself */
 } Merger;
 
 void tally_add(Tally *sum, Tally tally) {
@@ -80,6 +81,10 @@ static void suite_close(Merger *merger) {
 static void child_open(Merger *merger, const char *name, const char **attributes) {
     GString *body = merger->suites[merger->suite_count - 1].body;
     Tally *tally = &merger->present_case;
+    if (!merger->inner && (g_str_equal(name, "error") || g_str_equal(name, "failure"))) {
+        child_open(merger, "testcase", (const char *[]){"name", merger->name, NULL});
+        merger->improvised = true;
+    }
     if (!merger->inner)
         *tally = (Tally){.tests = g_str_equal(name, "testcase")};
     if (merger->inner == 1 && tally->tests && !tally->failures && !tally->errors) {
@@ -121,6 +126,10 @@ static void element_close(void *context, const char *name) {
         g_string_append_printf(suite->body, "</%s>%s", name, --merger->inner ? "" : "\n");
         if (!merger->inner)
             tally_add(&suite->tally, merger->present_case);
+    }
+    if (merger->improvised && merger->inner == 1) {
+        merger->improvised = false;
+        element_close(merger, "testcase");
     }
 }
 

@@ -12,6 +12,8 @@
 #include "runner/report/junit.h"
 #include "runner/report/outlet.h"
 
+enum { OPENING_BYTES = 49 }; /* that all reports of a kind share */
+
 const Key REPORT_KEYS[] = {
     {"junit", 0, KEY_TEXT, offsetof(Reports, paths[REPORT_JUNIT]), .placeholder = "FILE",
      .help = "write a JUnit report; - is stdout"},
@@ -53,6 +55,18 @@ static bool path_check(const char *path) {
     return fd >= 0 && close(fd) == 0 && unlink(trial) == 0;
 }
 
+bool reports_check_apart(const Reports *reports, const char *events, GError **error) {
+    const char *const paths[] = {events, reports->paths[REPORT_JUNIT], reports->paths[REPORT_HTML]};
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (paths[i] && !g_str_equal(paths[i], "/dev/null") &&
+            !g_hash_table_add(taken,
+                              realpath(paths[i], NULL) ?: g_canonicalize_filename(paths[i], NULL)))
+            return error_set(error, "only one of the events, --junit and --html can go to %s",
+                             paths[i]);
+    return true;
+}
+
 bool reports_check(const Reports *reports, GError **error) {
     for (ReportKind kind = 0; kind < REPORTS; kind++)
         if (reports->paths[kind] && !path_check(reports->paths[kind]))
@@ -82,11 +96,24 @@ static bool report_write(ReportKind kind, const char *path, const Record *record
     return g_file_set_contents(real, text->str, (gssize)text->len, error);
 }
 
-bool reports_outdate(const Reports *reports, const char *job_name, GError **error) {
-    g_autoptr(Record) record = record_unfinished(job_name);
+/* A run that is refused early has not checked that the file isn't one of its inputs. */
+static bool path_has_report(ReportKind kind, const char *path, const Record *record) {
+    g_autoptr(GString) sample = g_string_new(NULL);
+    WRITERS[kind](sample, record);
+    g_autoptr(GMappedFile) file =
+        path_is_stream(path) ? NULL : g_mapped_file_new(path, false, NULL);
+    return file && g_mapped_file_get_length(file) >= OPENING_BYTES &&
+           memcmp(g_mapped_file_get_contents(file), sample->str, OPENING_BYTES) == 0;
+}
+
+bool reports_outdate(const Reports *reports, const char *job_name, const char *refusal,
+                     GError **error) {
+    g_autoptr(Record) record = record_unfinished(job_name, refusal);
     for (ReportKind kind = 0; kind < REPORTS; kind++) {
         const char *path = reports->paths[kind];
-        if (path && !path_is_stream(path) && access(path, F_OK) == 0 &&
+        if (path &&
+            (refusal ? path_has_report(kind, path, record)
+                     : !path_is_stream(path) && access(path, F_OK) == 0) &&
             !report_write(kind, path, record, error))
             return false;
     }

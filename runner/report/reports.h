@@ -16,11 +16,15 @@ extern const Key REPORT_KEYS[];
 
 bool reports_wanted(const Reports *reports);
 
+/* Fails if two go to one place, or one to where `events`, which may be NULL, do. */
+bool reports_check_apart(const Reports *reports, const char *events, GError **error);
+
 /* Fails if one could not be written. Changes nothing. */
 bool reports_check(const Reports *reports, GError **error);
 
-/* An earlier run's report could pass for this one's if Skerry were killed. So one that is there is
- * replaced by a report that is not green. */
-bool reports_outdate(const Reports *reports, const char *job_name, GError **error);
+/* An earlier run's report could pass for this one's if it were killed or refused. So one that is
+ * there is replaced by a report that is not green. `refusal` is NULL for a run that begins. */
+bool reports_outdate(const Reports *reports, const char *job_name, const char *refusal,
+                     GError **error);
 
 bool reports_write(const Reports *reports, const Record *record, GError **error);

@@ -199,9 +199,10 @@ static Record *record_new(void) {
     return g_memdup2(&record, sizeof record);
 }
 
-Record *record_unfinished(const char *job_name) {
+Record *record_unfinished(const char *job_name, const char *refusal) {
     Record *record = record_new();
-    JobRecord job = {arena_copy(record->arena, job_name), "", "", .copies = g_ptr_array_new()};
+    JobRecord job = {arena_copy(record->arena, job_name), "", "", refusal,
+                     .copies = g_ptr_array_new()};
     g_ptr_array_add(record->jobs, g_memdup2(&job, sizeof job));
     return record;
 }

@@ -60,8 +60,8 @@ typedef struct {
 
 /* The run may be live, or may have been killed: a last line that is cut short is left out. */
 Record *record_read(const char *run, GError **error);
-/* A record of a job of which nothing is known yet. */
-Record *record_unfinished(const char *job_name);
+/* A record of a job of which nothing is known yet, but its refusal if it has one. */
+Record *record_unfinished(const char *job_name, const char *refusal);
 
 void record_free(Record *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)

@@ -32,16 +32,16 @@ static bool regexes_add(GPtrArray **regexes, const char *flag, Strings patterns,
     return true;
 }
 
-/* Whether each regex matches one of the texts. */
-static bool regexes_match(const GPtrArray *regexes, Strings texts) {
-    for (size_t i = 0; i < regexes->len; i++) {
+/* How many of the regexes match one of the texts. */
+static size_t regexes_count(const GPtrArray *regexes, Strings texts) {
+    size_t count = 0;
+    for (size_t i = 0; texts && i < regexes->len; i++) {
         Strings text = texts;
-        while (text && *text && !g_regex_match(regexes->pdata[i], *text, 0, NULL))
+        while (*text && !g_regex_match(regexes->pdata[i], *text, 0, NULL))
             text++;
-        if (!text || !*text)
-            return false;
+        count += *text != NULL;
     }
-    return true;
+    return count;
 }
 
 static bool task_matches(const Chooser *chooser, const Job *job, const Task *task) {
@@ -49,45 +49,58 @@ static bool task_matches(const Chooser *chooser, const Job *job, const Task *tas
         chooser->qualifies ? g_strconcat(job->name, "/", task->name, NULL) : NULL;
     const char *names[] = {task->name, whole, NULL};
     Strings labels = task->test ? task->test->labels : NULL;
-    return regexes_match(chooser->filters, names) && regexes_match(chooser->labels, labels) &&
-           !(chooser->excludes->len && regexes_match(chooser->excludes, names)) &&
-           !(chooser->excluded_labels->len && regexes_match(chooser->excluded_labels, labels));
+    return (!chooser->filters->len || regexes_count(chooser->filters, names)) &&
+           !regexes_count(chooser->excludes, names) &&
+           regexes_count(chooser->labels, labels) == chooser->labels->len &&
+           regexes_count(chooser->excluded_labels, labels) < MAX(chooser->excluded_labels->len, 1);
 }
 
-static const JobRecord *job_recall(const Chooser *chooser, const Job *job) {
+/* NULL if that run did not have the job. */
+static const JobRecord *job_recall(const Chooser *chooser, const Job *job, size_t run) {
     g_autofree char *name = g_utf8_make_valid(job->name, -1);
     g_autofree char *source = g_utf8_make_valid(job->source, -1);
-    for (size_t run = 0; run < chooser->runs->len; run++) {
-        if (run == chooser->records->len)
-            g_ptr_array_add(chooser->records, record_read(chooser->runs->pdata[run], NULL));
-        const Record *record = chooser->records->pdata[run];
-        for (size_t i = 0; record && i < record->jobs->len; i++) {
-            const JobRecord *past = record->jobs->pdata[i];
-            if (!past->refusal && g_str_equal(past->name, name) &&
-                g_str_equal(past->source, source))
-                return past;
-        }
+    if (run == chooser->records->len)
+        g_ptr_array_add(chooser->records, record_read(chooser->runs->pdata[run], NULL));
+    const Record *record = chooser->records->pdata[run];
+    for (size_t i = 0; record && i < record->jobs->len; i++) {
+        const JobRecord *past = record->jobs->pdata[i];
+        if (!past->refusal && g_str_equal(past->name, name) && g_str_equal(past->source, source))
+            return past;
     }
     return NULL;
 }
 
-/* A run that was killed has no word of the tasks that it never reached, so those run too. */
-static void failures_keep(Chooser *chooser, const Job *job, bool *chosen) {
-    const JobRecord *past = job_recall(chooser, job);
-    chooser->remembered += past != NULL;
+/* Settles each open task that this run speaks of, and says whether any is still open. A run that
+ * was killed has no word of the tasks that it never reached, so those count as failed. */
+static bool verdicts_apply(const JobRecord *past, const Job *job, bool *open, bool *chosen) {
     g_autoptr(GHashTable) failed = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) ended = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; past && i < past->copies->len; i++) {
+    for (size_t i = 0; i < past->copies->len; i++) {
         const CopyRecord *copy = past->copies->pdata[i];
         if (copy->verdict == VERDICT_FAILED || copy->verdict == VERDICT_NOT_RUN)
             g_hash_table_add(failed, (char *)copy->task);
         if (copy->last)
             g_hash_table_add(ended, (char *)copy->task);
     }
+    bool any = false;
     for (size_t i = 0; i < job->tasks->len; i++) {
         g_autofree char *name = g_utf8_make_valid(job_task(job, i)->name, -1);
-        chosen[i] &= g_hash_table_contains(failed, name) ||
-                     (past && !past->finished && !g_hash_table_contains(ended, name));
+        bool whole = g_hash_table_contains(ended, name);
+        chosen[i] |= open[i] && (g_hash_table_contains(failed, name) || !(whole || past->finished));
+        any |= open[i] &= !whole && !chosen[i];
+    }
+    return any;
+}
+
+/* A task's latest verdict counts, however many runs since then have left it out. */
+static void failures_keep(Chooser *chooser, const Job *job, bool *chosen) {
+    g_autofree bool *open = g_memdup2(chosen, job->tasks->len);
+    memset(chosen, 0, job->tasks->len);
+    for (size_t run = 0; run < chooser->runs->len; run++) {
+        const JobRecord *past = job_recall(chooser, job, run);
+        chooser->remembered += past != NULL;
+        if (past && !verdicts_apply(past, job, open, chosen))
+            return;
     }
 }
 
@@ -95,20 +108,19 @@ static void job_choose(Chooser *chooser, Job *job) {
     g_autofree bool *chosen = g_new(bool, job->tasks->len);
     for (size_t i = 0; i < job->tasks->len; i++)
         chooser->matched += chosen[i] = task_matches(chooser, job, job_task(job, i));
+    g_autofree bool *matched = g_memdup2(chosen, job->tasks->len);
     if (chooser->choice->shard)
         shard_keep(&chooser->shard, job, chosen);
     if (chooser->runs)
         failures_keep(chooser, job, chosen);
-    graph_bring_along(job, chosen);
+    graph_bring_along(job, chosen, chooser->choice->shard ? matched : NULL);
     graph_keep(job, chosen);
 }
 
 static bool jobs_choose(Chooser *chooser, GPtrArray *jobs, GError **error) {
     const Choice *choice = chooser->choice;
-    if (!regexes_add(&chooser->filters, "--filter", (const char *[]){choice->filter, NULL},
-                     error) ||
-        !regexes_add(&chooser->excludes, "--exclude", (const char *[]){choice->exclude, NULL},
-                     error) ||
+    if (!regexes_add(&chooser->filters, "--filter", choice->filters, error) ||
+        !regexes_add(&chooser->excludes, "--exclude", choice->excludes, error) ||
         !regexes_add(&chooser->labels, "--label", choice->labels, error) ||
         !regexes_add(&chooser->excluded_labels, "--exclude-label", choice->excluded_labels,
                      error) ||
@@ -124,7 +136,7 @@ static bool jobs_choose(Chooser *chooser, GPtrArray *jobs, GError **error) {
     if (choice->rerun_failed && !chooser->remembered)
         return error_set(error, "nothing is selected: --rerun-failed finds no earlier run of this");
     return ((const Job *)jobs->pdata[0])->tasks->len || choice->shard ||
-           error_set(error, "nothing is selected: no such task failed in the last run");
+           error_set(error, "nothing is selected: no such task failed when it last ran");
 }
 
 static void record_drop(void *record) {

@@ -4,8 +4,8 @@
 #include "conf/job.h"
 
 typedef struct {
-    const char *filter;
-    const char *exclude;
+    Strings filters;
+    Strings excludes;
     Strings labels;
     Strings excluded_labels;
     const char *shard; /* I/N */

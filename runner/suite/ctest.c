@@ -17,6 +17,11 @@ static char *ctest_ask(const char *folder, const char *configuration, const char
     g_autofree char *answer = NULL;
     g_autofree char *complaint = NULL;
     int status = 0;
+    g_autofree char *program = g_find_program_in_path(*command);
+    if (!program) {
+        error_set(error, "ctest is not in PATH. Install CMake, which has it.");
+        return NULL;
+    }
     if (!g_spawn_sync(folder, (char **)command, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, &answer,
                       &complaint, &status, error))
         return NULL;

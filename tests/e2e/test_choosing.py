@@ -26,6 +26,7 @@ TIMED = """
 @pytest.mark.parametrize("words, names", [
     (["--filter", "-a$"], {"build", "unit-a"}),
     (["--exclude", "unit"], {"build", "lint"}),
+    (["--exclude", "unit", "--exclude", "lint"], {"build"}),
     (["--filter", "unit", "--exclude", "b"], {"build", "unit-a"})])
 def test_a_chosen_task_brings_what_it_is_after(skerry, words, names):
     assert set(skerry.job(SUITE, *words).verdicts) == names
@@ -74,16 +75,18 @@ def test_shards_are_complete_and_disjoint_whatever_each_machine_remembers(skerry
 def test_shards_share_only_fixtures_and_keep_dependencies_together(skerry):
     need("ctest")
     skerry.write("CTestTestfile.cmake", """
-        foreach(name setup cleanup u1 u2 u3 first second)
+        foreach(name data setup cleanup u1 u2 u3 first second)
           add_test(${name} true)
         endforeach()
-        set_tests_properties(setup PROPERTIES FIXTURES_SETUP f)
+        set_tests_properties(setup PROPERTIES FIXTURES_SETUP f DEPENDS data)
         set_tests_properties(cleanup PROPERTIES FIXTURES_CLEANUP f)
         set_tests_properties(u1 u2 u3 PROPERTIES FIXTURES_REQUIRED f)
         set_tests_properties(second PROPERTIES DEPENDS first)
         """)
     shards = [set(skerry.chosen("--ctest", ".", "--shard", f"{n}/4")) for n in (1, 2, 3, 4)]
-    assert shards == [{"first", "second"}] + [{"setup", f"u{n}", "cleanup"} for n in (1, 2, 3)]
+    assert [shard - {"data", "setup", "cleanup"} for shard in shards] == [
+        {"u3"}, {"first", "second"}, {"u1"}, {"u2"}]
+    assert [len(shard) for shard in shards] == [4, 2, 4, 4]
 
 
 def test_an_empty_shard_passes(skerry):
@@ -95,6 +98,7 @@ def test_rerun_failed_takes_what_failed_or_did_not_run(skerry):
     broken = [skerry.write(f"{name}.broken", "") for name in ("build", "unit-a")]
     assert skerry.job(SUITE).counts == {"passed": 1, "failed": 1, "not_run": 3}
     assert skerry.run("false").status == 1
+    assert skerry.job(SUITE, "--filter", "lint").status == 0
     broken.pop(0).unlink()
     assert skerry.job(SUITE, "--rerun-failed").verdicts == {
         "build": "passed", "unit-a": "failed", "unit-b": "passed"}

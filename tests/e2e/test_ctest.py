@@ -116,6 +116,30 @@ def test_a_fixtures_daemon_lives_until_its_last_user_ends(held):
     assert [event["task"] for event in run.events("resized")] == ["setup"]
 
 
+def test_a_daemon_that_outgrows_its_part_is_named(skerry):
+    run = skerry.run("-m64M", "--ctest", build_declare(skerry, f"""
+        add_test(setup sh -c "'{LOAD}' hold 500 hog 50 hold 60000 & echo $! >pid")
+        add_test(user sh -c "while kill -0 `cat pid`; do sleep 0.01; done")
+        set_tests_properties(setup PROPERTIES FIXTURES_SETUP server)
+        set_tests_properties(user PROPERTIES FIXTURES_REQUIRED server)
+        """))
+    assert run.status == 1 and "keep 32M of its limit of 64M. Try --test-memory '^setup$'=128M" in (
+        run.exits["setup"]["message"])
+
+
+def test_a_heap_above_the_default_share_gets_the_whole_budget(skerry):
+    need("java")
+    build = build_declare(skerry, "add_test(big java -Xmx300m -version)")
+    assert skerry.run("--ctest", build, "--budget-memory", "512M", "-j4").counts == {"passed": 1}
+
+
+def test_one_at_a_time_the_order_stays(skerry):
+    build = build_declare(skerry, "add_test(brief true)\nadd_test(long sleep 0.2)")
+    assert skerry.run("--ctest", build, "-j2").status == 0
+    assert skerry.chosen("--ctest", build, "-j2") == ["long", "brief"]
+    assert skerry.chosen("--ctest", build, "-j1") == ["brief", "long"]
+
+
 def test_a_program_that_a_fixture_builds_is_found(skerry):
     run = skerry.run("--ctest", build_declare(skerry, f"""
         add_test(compile cp {shutil.which("echo")} made)

@@ -95,5 +95,6 @@ def test_a_private_network_has_its_own_ports_and_none_of_the_hosts(isolating, op
 
 @pytest.mark.parametrize("option", ["--network=private", "--sandbox=strict"])
 def test_where_there_are_no_namespaces_the_run_is_refused_with_the_remedy(strict, option):
-    run = strict.run("sh", "-c", f'SKERRY_HOME=$TMPDIR/home "$0" run {option} echo ran', SKERRY)
+    run = strict.run("-e", "ASAN_OPTIONS=detect_leaks=0", "sh", "-c",
+                     f'SKERRY_HOME=$TMPDIR/home "$0" run {option} echo ran', SKERRY)
     assert (run.status, run.out) == (125, b"") and "To get it, give the outer run" in run.err

@@ -95,6 +95,15 @@ def test_a_refused_job_is_not_green(skerry):
     assert run.status == 125 and outcomes(run.out) == {"true": ["error"]}
 
 
+@pytest.mark.parametrize("words", [["-f", "missing"], ["--out", "/proc", "true"], []])
+def test_a_refused_run_leaves_no_green_report(skerry, words):
+    reports = ["--junit", "report.xml", "--html", "report.html"]
+    assert skerry.run(*reports, "true").status == 0
+    assert skerry.run(*reports, *words).status == 125
+    assert outcomes((skerry.folder / "report.xml").read_bytes()) == {"skerry": ["error"]}
+    assert "was refused" in (skerry.folder / "report.html").read_text()
+
+
 def test_a_report_that_cannot_be_written_whole_leaves_the_last_whole_one(skerry):
     assert skerry.run("--junit", "report.xml", "-n", 200, "true").status == 0
     before = (skerry.folder / "report.xml").read_bytes()
@@ -126,6 +135,22 @@ def test_files_that_tasks_write_are_merged(skerry):
     assert cases(run.out)["é"].findtext("failure") == "a < b"
 
 
+def test_a_shared_glob_does_not_blame_a_bystander(skerry):
+    run = skerry.job("""
+        defaults: {junit: "*.xml", cores: 0.25}
+        tasks:
+          - {name: bystander, command: "touch begun; until test -e b.xml; do sleep 0.01; done"}
+          - {name: done, after: bystander, command: touch done, junit: []}
+          - name: slow
+            command: |
+              until test -e begun; do sleep 0.01; done
+              echo '<testsuite>' >b.xml
+              until test -e done; do sleep 0.01; done
+              echo '<error message="import failed"/></testsuite>' >>b.xml
+        """, "--junit", "-")
+    assert outcomes(run.out) == {"bystander": [], "done": [], "slow": ["error"]}
+
+
 def test_report_makes_the_same_reports_again(skerry):
     skerry.write("a.yaml", """
         tasks:
@@ -141,6 +166,7 @@ def test_report_makes_the_same_reports_again(skerry):
         for kind in "junit", "html":
             again = skerry.call("report", "--run", run, f"--{kind}", "-")
             assert (again.status, again.out) == (0, (skerry.folder / kind).read_bytes())
+    assert skerry.call("report", "--run", "copy", "--junit", "copy/events.jsonl").status == 125
     assert b"failed  a/seq exited with code 1." in skerry.call("report", "--run", "copy").out
 
 
@@ -154,3 +180,4 @@ def test_a_bad_request_for_a_report_is_refused(skerry, words, cause):
     skerry.write("a.yaml", "tasks: [{command: ls}]")
     run = skerry.call(*words)
     assert (run.status, run.out) == (125, b"") and cause in run.err
+    assert (skerry.folder / "a.yaml").read_text() == "tasks: [{command: ls}]"

@@ -79,6 +79,7 @@ def test_a_profile_may_kill(skerry):
     (profile({"action": "SCMP_ACT_NOTIFY"}), "SCMP_ACT_NOTIFY"),
     (profile({"arg": []}), 'did you mean "args"'),
     (profile({"args": [argument(6, "EQ", 1)]}), "from 0 to 5"),
+    (profile({"includes": {"arches": ["x86-64"]}}), "not a known architecture"),
     (profile({"names": []}), "names no system call"),
     (profile(listenerPath="socket"), "listenerPath"),
     ({"syscalls": []}, '"defaultAction" is missing'),
