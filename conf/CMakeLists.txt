@@ -1,6 +1,6 @@
 skerry_library(conf
-  SOURCES arena.c cluster.c document.c each.c error.c fields.c graph.c input.c job.c job_file.c
-          key.c task.c test.c units.c value.c variable.c
+  SOURCES arena.c cluster.c cluster_file.c document.c each.c error.c fields.c graph.c input.c job.c
+          job_file.c key.c place.c task.c test.c units.c value.c variable.c
   USES PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::YAML)
 
 # Everything of Skerry's own uses conf; the evaluators that tests and samples run do not.

@@ -59,3 +59,9 @@ Strings arena_join(Arena *arena, Strings one, Strings other) {
 size_t strings_count(Strings list) {
     return list ? g_strv_length((char **)list) : 0;
 }
+
+void strings_spell(GString *text, Strings list) {
+    for (; list && *list; list++)
+        g_string_append_printf(text, "%zu:%s", strlen(*list), *list);
+    g_string_append_c(text, ';');
+}

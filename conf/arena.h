@@ -27,3 +27,6 @@ Strings arena_join(Arena *arena, Strings one, Strings other);
 
 /* 0 for NULL. */
 size_t strings_count(Strings list);
+
+/* Appends text that is the same only for the same list. */
+void strings_spell(GString *text, Strings list);

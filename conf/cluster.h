@@ -1,35 +1,109 @@
-/* The cluster: the budget, as named nodes, and the rules for cutting it into containers. */
+/* The cluster: the budget, as named nodes, and the rules for sharing it. */
 #pragma once
 
-#include "conf/key.h"
-#include "conf/units.h"
+#include "conf/task.h"
+
+#define POOL_DEFAULT "default"
+
+enum { NODES_MAX = 100000 };
 
 typedef struct {
     const char *name;
     Amount size;
+    const char *rack; /* or NULL */
+    const char *pool; /* NULL is the default one */
+    Strings attributes;
+    const Resource *resources;
+    int64_t count; /* in a file, of the nodes that it stands for */
 } Node;
 
 typedef struct {
-    GArray *nodes; /* of Node */
+    const char *name;
+    const char *parent; /* or NULL */
+} Pool;
+
+typedef enum { POLICY_FAIR, POLICY_FIXED, POLICY_RESERVE } Policy;
+
+extern const char *const POLICY_NAMES[];
+
+typedef struct {
+    int64_t initial;
+    bool doubling;
+} Ramp;
+
+typedef struct {
+    const char *name;
+    Policy policy;
+    int64_t priority; /* the lower is served first */
+    int64_t weight;
+    bool preemptable;
+    const char *pool; /* or NULL, as is the next */
+    const Ramp *ramp;
+} Class;
+
+/* Each has a second name. */
+typedef enum { PLACEMENT_SPREAD, PLACEMENT_PACK, PLACEMENTS } Placement;
+
+typedef enum { EVICTION_INVESTMENT, EVICTION_MACHINE } Eviction;
+
+typedef struct {
+    Arena *arena;
+    Amount budget;   /* once settled, the sum of the nodes */
+    GArray *nodes;   /* of Node */
+    GArray *pools;   /* of Pool */
+    GArray *classes; /* of Class */
+    Task defaults;
+    int64_t heap_slack; /* in thousandths: what a managed heap leaves of a grant to its runtime */
     int64_t quantum_bytes;
-    double heap_slack; /* the part of a grant that a managed heap leaves to its runtime */
+    Placement placement;
+    Eviction eviction;
+    int64_t overtake;
+    const char *default_class;
+    int64_t allotment_bytes; /* 0 for no cap */
+    Strings active;          /* NAME=VALUE */
+    struct {
+        int64_t expiry_ms;
+        int64_t per_window;
+    } lease;
+    struct {
+        int64_t interval_ms;
+        int64_t misses;
+    } heartbeat;
+    struct {
+        Amount each; /* of a reservation; nothing if drivers are ordinary containers */
+        int64_t slice_bytes;
+        int64_t spare;
+    } drivers;
 } Cluster;
 
-/* The keys of an Amount that is the whole budget. */
-extern const Key BUDGET_KEYS[];
+/* What the command line says of the cluster. What is 0 or NULL was not given. */
+typedef struct {
+    Amount budget;
+    int64_t nodes;
+    const char *file;
+} ClusterOptions;
+
+extern const Key CLUSTER_KEYS[], NODE_KEYS[], POOL_KEYS[], CLASS_KEYS[], CLUSTER_OPTION_KEYS[];
 
 /* What is 0 in `asked` comes from what this process may use. */
 Amount budget_resolve(Amount asked, Amount usable);
 
-/* One node, `local`, that holds the budget. */
-Cluster *cluster_new(Amount budget);
+/* With every default, and no node until it is settled. */
+Cluster *cluster_new(void);
 void cluster_free(Cluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cluster, cluster_free)
 
-const Node *cluster_node(const Cluster *cluster, size_t index);
+/* Applies the options, and gives every node its size. With none, there is one named `local`. */
+bool cluster_settle(Cluster *cluster, const ClusterOptions *options, Amount usable, GError **error);
 
-/* The most memory and the most cores that any node has. */
-Amount cluster_largest(const Cluster *cluster);
+Node *cluster_node(const Cluster *cluster, size_t index);
+
+/* NULL if there is none of that name. */
+const Pool *cluster_find_pool(const Cluster *cluster, const char *name);
+const Class *cluster_find_class(const Cluster *cluster, const char *name);
+
+/* The node with the most memory, among those that have these cores or else the most. */
+Amount cluster_largest(const Cluster *cluster, int64_t millicores);
 
 /* The grant for a task that asks for `asked`: defaults for what is 0, memory in whole quanta. */
 Amount cluster_size_grant(const Cluster *cluster, Amount asked);

@@ -66,6 +66,63 @@ static bool command_read(const Key *key, Strings *field, const Value *value, con
     return true;
 }
 
+static bool labels_read(const Key *key, Strings *field, const Value *map, const KeyScope *scope,
+                        GError **error) {
+    g_autoptr(GPtrArray) labels = g_ptr_array_new();
+    for (const Value *name = map->items; name && name < map->items + map->count; name += 2) {
+        bool several = name[1].kind == VALUE_LIST;
+        if (strchr(name->text, '='))
+            return value_fail(name, error, "the name of an attribute can't hold \"=\"");
+        if (several ? !name[1].count : value_is_null(&name[1]))
+            return value_fail(&name[1], error, "%s: %s has no value", key_field(key), name->text);
+        for (size_t i = 0; i < (several ? name[1].count : 1); i++) {
+            const Value *item = several ? &name[1].items[i] : &name[1];
+            if (!value_expect(item, VALUE_PLAIN, name->text, error))
+                return false;
+            g_ptr_array_add(labels,
+                            (char *)arena_printf(scope->arena, "%s=%s", name->text, item->text));
+        }
+    }
+    g_ptr_array_add(labels, NULL);
+    *field = arena_adopt(scope->arena, g_ptr_array_free(g_steal_pointer(&labels), false));
+    return true;
+}
+
+static bool resources_read(const Resource **field, const Value *map, const KeyScope *scope,
+                           GError **error) {
+    Resource *resource = arena_adopt(scope->arena, g_new0(Resource, map->count / 2 + 1));
+    *field = map->count ? resource : NULL;
+    for (const Value *name = map->items; name && name < map->items + map->count;
+         name += 2, resource++) {
+        if (g_strv_contains((const char *[]){"memory", "cores", NULL}, name->text))
+            return value_fail(name, error, "\"%s\" is a key of its own, beside \"resources\"",
+                              name->text);
+        if (!value_expect(&name[1], VALUE_PLAIN, name->text, error))
+            return false;
+        resource->name = arena_copy(scope->arena, name->text);
+        resource->is_size = size_parse(name[1].text, &resource->amount, NULL);
+        if ((!resource->is_size && !count_parse(name[1].text, &resource->amount, NULL)) ||
+            resource->amount > MEMORY_MAX_BYTES)
+            return value_fail(&name[1], error,
+                              "%s: \"%s\" is not a whole number or a size, up to %s", name->text,
+                              name[1].text, size_format(MEMORY_MAX_BYTES).text);
+    }
+    return true;
+}
+
+static bool map_read(const Key *key, void *field, const Value *map, const KeyScope *scope,
+                     GError **error) {
+    if (key->type == KEY_LABELS)
+        return labels_read(key, field, map, scope, error);
+    if (key->type == KEY_RESOURCES)
+        return resources_read(field, map, scope, error);
+    if (key->type == KEY_RECORD) {
+        field = *(void **)field = arena_adopt(scope->arena, g_malloc0(key->size));
+        keys_set_initial(key->keys, field);
+    }
+    return key->type == KEY_MAP || fields_read(key->keys, field, map, scope, error);
+}
+
 static bool field_read(const Key *key, void *target, const Value *value, const KeyScope *scope,
                        GError **error) {
     void *field = (char *)target + key->offset;
@@ -81,12 +138,14 @@ static bool field_read(const Key *key, void *target, const Value *value, const K
         *(const char **)field = arena_adopt(scope->arena, value_json(value));
         return true;
     case KEY_GROUP:
+    case KEY_RECORD:
+    case KEY_LABELS:
+    case KEY_RESOURCES:
+    case KEY_MAP:
         return value_expect(value, VALUE_MAP, key_field(key), error) &&
-               fields_read(key->keys, field, value, scope, error);
-    case KEY_TASK:
-    case KEY_TASKS:
-        return value_expect(value, key->type == KEY_TASK ? VALUE_MAP : VALUE_LIST, key_field(key),
-                            error);
+               map_read(key, field, value, scope, error);
+    case KEY_MAPS:
+        return value_expect(value, VALUE_LIST, key_field(key), error);
     default:
         return value_expect(value, VALUE_PLAIN, key_field(key), error) &&
                (((!key->expands || variable_check_references(value->text, false, error)) &&
@@ -98,10 +157,10 @@ static bool field_read(const Key *key, void *target, const Value *value, const K
 static bool field_refuse(const Key *keys, const Value *name, GError **error) {
     g_autoptr(GPtrArray) known = g_ptr_array_new();
     for (const Key *key = keys; key->name; key++) {
-        if (key->type == KEY_TASK && keys_find_field(key->keys, name->text))
-            return value_fail(name, error,
-                              "unknown key \"%s\" for a job. It belongs in a task, or in \"%s\".",
-                              name->text, key_field(key));
+        if (key->type == KEY_MAP && keys_find_field(key->keys, name->text))
+            return value_fail(name, error, "unknown key \"%s\" here. It belongs in \"%s\"%s.",
+                              name->text, key_field(key),
+                              key->keys == TASK_KEYS ? ", or in a task" : "");
         g_ptr_array_add(known, (char *)key_field(key));
     }
     g_ptr_array_add(known, NULL);
@@ -118,4 +177,30 @@ bool fields_read(const Key *keys, void *target, const Value *map, const KeyScope
             return false;
     }
     return true;
+}
+
+/* Of two keys that exclude each other, the one that a map sets puts aside the one it inherits. */
+static bool program_settle(Task *task, const Value *map, GError **error) {
+    const Value *command = value_find(map, "command");
+    const Value *jvm = value_find(map, "jvm");
+    const Value *main = value_find(jvm, "main");
+    const Value *jar = value_find(jvm, "jar");
+    if (command && jvm)
+        return value_fail(jvm, error, "a task takes \"command\" or \"jvm\", but not both");
+    if (main && jar)
+        return value_fail(jar, error, "jvm takes \"main\" or \"jar\", but not both");
+    if (command)
+        task->form = value_is_scalar(command) ? FORM_SCRIPT : FORM_EXPANDED;
+    if (jvm) {
+        task->form = FORM_EXPANDED;
+        task->command = NULL;
+        task->jvm.main = jar ? NULL : task->jvm.main;
+        task->jvm.jar = main ? NULL : task->jvm.jar;
+    }
+    return true;
+}
+
+bool fields_read_task(Task *task, const Value *map, const KeyScope *scope, GError **error) {
+    return value_expect(map, VALUE_MAP, "a task", error) &&
+           fields_read(TASK_KEYS, task, map, scope, error) && program_settle(task, map, error);
 }

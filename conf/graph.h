@@ -9,7 +9,7 @@ bool graph_link(Job *job, size_t task, const GArray *edges, GError **error);
 /* Fails if tasks wait for each other, and names them. `culprit` is then one of them. */
 bool graph_check(const Job *job, size_t *culprit, GError **error);
 
-/* Orders the tasks by the expected time of the longest chain that each starts, longest first. */
+/* Orders the tasks by the longest chain that each starts, in past times or a test's COST. */
 void graph_sort(Job *job);
 
 /* Adds to `chosen`, which has a flag for each task, all that the chosen bring along. Those that

@@ -42,3 +42,10 @@ char *input_read(const char *path, GError **error) {
         g_string_erase(text, 0, 3);
     return g_string_free(text, !whole);
 }
+
+/* A pipe has no folder of its own. */
+char *input_folder(const char *path) {
+    g_autofree char *folder = g_path_get_dirname(path);
+    bool regular = !g_str_equal(path, "-") && g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    return (regular ? realpath(folder, NULL) : NULL) ?: g_get_current_dir();
+}

@@ -13,3 +13,6 @@ char *input_read(const char *path, GError **error);
 
 /* What messages call `path`. */
 const char *input_name(const char *path);
+
+/* Where the file's relative paths start. */
+char *input_folder(const char *path);

@@ -3,14 +3,16 @@
 
 #include <unistd.h>
 
+#include "conf/cluster.h"
+
 static const char *const NETWORK_WORDS[] = {"host", "private", NULL};
 static const char *const ON_FAILURE_WORDS[] = {"continue", "stop", NULL};
 
 const Key JOB_KEYS[] = {
     {"name", 0, KEY_TEXT, offsetof(Job, name), .flagless = true,
      .help = "the job's name (default: the file's stem)"},
-    {"tasks", 0, KEY_TASKS, .flagless = true, .keys = TASK_KEYS, .help = "what to run"},
-    {"defaults", 0, KEY_TASK, .flagless = true, .keys = TASK_KEYS,
+    {"tasks", 0, KEY_MAPS, .flagless = true, .keys = TASK_KEYS, .help = "what to run"},
+    {"defaults", 0, KEY_MAP, .flagless = true, .keys = TASK_KEYS,
      .help = "keys for every task; env and jvm merge key by key"},
     {"timeout", 0, KEY_TIME, offsetof(Job, timeout_ms), 1, YEAR_MS, .flagless = true,
      .help = "how long the whole job may run, from its first start"},
@@ -20,6 +22,16 @@ const Key JOB_KEYS[] = {
      .help = "private gives each container a loopback, and nothing else"},
     {"files", 0, KEY_PATHS, offsetof(Job, files), .flagless = true,
      .help = "staged for every task"},
+    {"class", 0, KEY_TEXT, offsetof(Job, class_name), .placeholder = "NAME",
+     .help = "the job's class, such as background (default: normal)"},
+    {"user", 0, KEY_TEXT, offsetof(Job, user), .placeholder = "NAME",
+     .help = "a label for fair sharing (default: the login name)"},
+    {"cluster", 0, KEY_MAP, .flagless = true, .keys = CLUSTER_KEYS,
+     .help = "a cluster file's keys; options override it"},
+    {"gang", 0, KEY_SWITCH, offsetof(Job, gang), .flagless = true,
+     .help = "in a simulation: all of its containers are granted together, or none"},
+    {"at", 0, KEY_TIME, offsetof(Job, at_ms), 0, YEAR_MS, .flagless = true,
+     .help = "in a simulation: when the job arrives"},
     {"$schema", 0, KEY_TEXT, offsetof(Job, schema), .flagless = true,
      .help = "where an editor finds this schema"},
     {0},
@@ -28,11 +40,18 @@ const Key JOB_KEYS[] = {
 Job *job_new(void) {
     Job *job = g_new0(Job, 1);
     job->arena = arena_new();
-    job->class_name = "normal";
     job->user = g_get_user_name();
     job->folder = arena_adopt(job->arena, g_get_current_dir());
     job->environment = (Strings)environ;
     job->tasks = g_array_new(false, false, sizeof(Task));
+    return job;
+}
+
+Job *job_new_like(const Job *model) {
+    Job *job = job_new();
+    job->class_name = model->class_name;
+    job->user = model->user;
+    job->network = model->network;
     return job;
 }
 

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "conf/document.h"
 #include "conf/error.h"
 #include "conf/fields.h"
 #include "conf/graph.h"
@@ -15,38 +14,18 @@ typedef struct {
     const Value *defaults; /* or NULL */
     const Value *tasks;
     GHashTable *places; /* of tasks, by name */
+    bool simulated;
 } Reading;
-
-/* Of two keys that exclude each other, the one that a map sets puts aside the one it inherits. */
-static bool program_settle(Task *task, const Value *map, GError **error) {
-    const Value *command = value_find(map, "command");
-    const Value *jvm = value_find(map, "jvm");
-    const Value *main = value_find(jvm, "main");
-    const Value *jar = value_find(jvm, "jar");
-    if (command && jvm)
-        return value_fail(jvm, error, "a task takes \"command\" or \"jvm\", but not both");
-    if (main && jar)
-        return value_fail(jar, error, "jvm takes \"main\" or \"jar\", but not both");
-    if (command)
-        task->form = value_is_scalar(command) ? FORM_SCRIPT : FORM_EXPANDED;
-    if (jvm) {
-        task->form = FORM_EXPANDED;
-        task->command = NULL;
-        task->jvm.main = jar ? NULL : task->jvm.main;
-        task->jvm.jar = main ? NULL : task->jvm.jar;
-    }
-    return true;
-}
 
 static bool task_read(const Reading *reading, const Value *map, Task *task, GError **error) {
     task->memory_keyed |= value_find(map, "memory") != NULL;
-    return value_expect(map, VALUE_MAP, "a task", error) &&
-           fields_read(TASK_KEYS, task, map, &reading->scope, error) &&
-           program_settle(task, map, error);
+    return fields_read_task(task, map, &reading->scope, error);
 }
 
 static bool task_complete(const Reading *reading, const Value *map, Task *task, GError **error) {
     const Jvm *jvm = &task->jvm;
+    if (reading->simulated && task->name)
+        return true;
     if (!task->command && !jvm->main && !jvm->jar)
         return value_fail(map, error, "this task needs \"command\", or \"jvm\" with main or jar");
     if (!task->command && jvm->jar && jvm->classpath)
@@ -65,8 +44,18 @@ static const Value *key_locate(const Reading *reading, const Value *map, const c
     return value_find(map, key) ?: value_find(reading->defaults, key) ?: map;
 }
 
-static bool task_check_paths(const Reading *reading, const Value *map, const Task *task,
-                             GError **error) {
+static bool key_refuse(const Value *value, const char *key, GError **error) {
+    return value_fail(value, error, "\"%s\" works only under `skerry simulate`", key);
+}
+
+static bool task_check_runnable(const Reading *reading, const Value *map, const Task *task,
+                                GError **error) {
+    const char *key = task->service ? "service" : task->ready ? "ready" : NULL;
+    if (key)
+        return key_refuse(key_locate(reading, map, key), key, error);
+    const GArray *earlier = reading->job->tasks;
+    if (earlier->len && task_shares_paths(task, job_task(reading->job, earlier->len - 1)))
+        return true;
     if (!task_check_files(task, error))
         return value_blame(key_locate(reading, map, "files"), error);
     return task_check_writable(task, error) ||
@@ -87,8 +76,7 @@ static bool tasks_read(Reading *reading, const Task *model, GError **error) {
             return value_fail(map, error,
                               "the job has more than the limit of %" PRId64 " containers",
                               CONTAINERS_PER_JOB_MAX);
-        bool checked = i && task_shares_paths(&task, job_task(reading->job, i - 1));
-        if (!checked && !task_check_paths(reading, map, &task, error))
+        if (!reading->simulated && !task_check_runnable(reading, map, &task, error))
             return false;
         g_array_append_val(reading->job->tasks, task);
     }
@@ -130,13 +118,14 @@ static bool tasks_link(const Reading *reading, GError **error) {
            value_blame(key_locate(reading, &reading->tasks->items[culprit], "after"), error);
 }
 
-static bool job_read(Job *job, const Value *map, Task model, GError **error) {
+static bool job_read(Job *job, const Value *map, Task model, bool simulated, GError **error) {
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
     Reading reading = {job,
                        {job->arena, job->folder},
                        value_find(map, "defaults"),
                        value_find(map, "tasks"),
-                       places};
+                       places,
+                       simulated};
     if (!value_expect(map, VALUE_MAP, "a job", error) ||
         !fields_read(JOB_KEYS, job, map, &reading.scope, error) ||
         (reading.defaults && !task_read(&reading, reading.defaults, &model, error)))
@@ -147,15 +136,19 @@ static bool job_read(Job *job, const Value *map, Task model, GError **error) {
         return value_fail(reading.tasks, error,
                           "the job has more than the limit of %" PRId64 " containers",
                           CONTAINERS_PER_JOB_MAX);
+    if (job->gang && !simulated)
+        return key_refuse(value_find(map, "gang"), "gang", error);
+    if (job->gang && !value_find(map, "on_failure"))
+        job->on_failure = ON_FAILURE_STOP;
     model.shared_env = g_steal_pointer(&model.env);
     model.shared_files = job->files;
-    if (!task_check_files(&(Task){.files = job->files}, error))
+    if (!simulated && !task_check_files(&(Task){.files = job->files}, error))
         return value_blame(value_find(map, "files"), error);
     return tasks_read(&reading, &model, error) && tasks_link(&reading, error);
 }
 
 static Job *job_begin(const char *path, const JobModel *model, size_t document) {
-    Job *job = job_new();
+    Job *job = job_new_like(model->job);
     bool piped = g_str_equal(path, "-");
     char *stem = arena_adopt(job->arena, g_path_get_basename(piped ? "job" : path));
     char *dot = strrchr(stem, '.');
@@ -164,18 +157,13 @@ static Job *job_begin(const char *path, const JobModel *model, size_t document) 
     job->name = model->name ?: stem;
     if (document)
         job->name = arena_printf(job->arena, "%s-%zu", job->name, document + 1);
-    job->network = model->network;
     job->source = arena_adopt(job->arena, g_canonicalize_filename(path, NULL));
-    /* A pipe has no folder of its own. */
-    g_autofree char *folder = g_path_get_dirname(path);
-    char *real = realpath(folder, NULL);
-    if (arena_adopt(job->arena, real) && !piped && g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        job->folder = real;
+    job->folder = arena_adopt(job->arena, input_folder(path));
     return job;
 }
 
-static bool jobs_read(const char *path, const Value *documents, const JobModel *model,
-                      GPtrArray *jobs, GError **error) {
+bool job_file_read(const char *path, const Value *documents, const JobModel *model, GPtrArray *jobs,
+                   GError **error) {
     if (!documents->count)
         return value_fail(documents, error, "the file has no job in it");
     if (jobs->len + documents->count > JOBS_PER_RUN_MAX)
@@ -183,7 +171,7 @@ static bool jobs_read(const char *path, const Value *documents, const JobModel *
     for (size_t i = 0; i < documents->count; i++) {
         const Value *map = &documents->items[i];
         g_autoptr(Job) job = job_begin(path, model, i);
-        if (!job_read(job, map, model->task, error))
+        if (!job_read(job, map, model->task, model->simulated, error))
             return false;
         for (size_t earlier = 0; earlier < jobs->len; earlier++) {
             const Job *other = jobs->pdata[earlier];
@@ -196,14 +184,4 @@ static bool jobs_read(const char *path, const Value *documents, const JobModel *
         g_ptr_array_add(jobs, g_steal_pointer(&job));
     }
     return true;
-}
-
-bool job_file_parse(const char *path, const char *text, const JobModel *model, GPtrArray *jobs,
-                    GError **error) {
-    g_autoptr(Arena) arena = arena_new();
-    const Value *documents = documents_parse(text, arena, error);
-    if (documents && jobs_read(path, documents, model, jobs, error))
-        return true;
-    g_prefix_error(error, "%s:", input_name(path));
-    return false;
 }

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "conf/job.h"
+#include "conf/value.h"
 
 /* What the command line gives to each job and task that doesn't set its own. */
 typedef struct {
     const char *name; /* NULL for the file's stem */
-    Network network;
+    const Job *job;
     Task task;
+    bool simulated; /* nothing will be started */
 } JobModel;
 
-/* Adds each job in `text`, the content of `path`, to an array of Job. An error starts with the
- * file, line and column. */
-bool job_file_parse(const char *path, const char *text, const JobModel *model, GPtrArray *jobs,
-                    GError **error);
+/* Adds each of `documents`, the content of `path`, to an array of Job. An error starts with the
+ * line and column. A job's `cluster` is left to the caller. */
+bool job_file_read(const char *path, const Value *documents, const JobModel *model, GPtrArray *jobs,
+                   GError **error);

@@ -9,10 +9,9 @@ static const struct {
     bool (*parse)(const char *text, int64_t *value, GError **error);
     Figure (*format)(int64_t value);
 } NUMBER_TYPES[] = {
-    [KEY_SIZE] = {size_parse, size_format},
-    [KEY_TIME] = {time_parse, time_format},
-    [KEY_CORES] = {cores_parse, cores_format},
-    [KEY_COUNT] = {count_parse, count_format},
+    [KEY_SIZE] = {size_parse, size_format},          [KEY_TIME] = {time_parse, time_format},
+    [KEY_CORES] = {cores_parse, cores_format},       [KEY_COUNT] = {count_parse, count_format},
+    [KEY_FRACTION] = {fraction_parse, cores_format},
 };
 
 static bool number_set(const Key *key, int64_t *field, const char *text, GError **error) {
@@ -27,6 +26,13 @@ static bool number_set(const Key *key, int64_t *field, const char *text, GError 
                          NUMBER_TYPES[key->type].format(key->most).text);
     *field = value;
     return true;
+}
+
+static bool switch_set(bool *field, const char *text, GError **error) {
+    g_autofree char *word = g_ascii_strdown(text ?: "true", -1);
+    *field = g_strv_contains((const char *[]){"true", "yes", "on", NULL}, word);
+    return *field || g_strv_contains((const char *[]){"false", "no", "off", NULL}, word) ||
+           error_set(error, "\"%s\" is neither true nor false", text);
 }
 
 static bool choice_set(const Key *key, int *field, const char *text, GError **error) {
@@ -67,12 +73,12 @@ bool key_set(const Key *key, void *target, const char *text, const KeyScope *sco
     void *field = (char *)target + key->offset;
     switch (key->type) {
     case KEY_SWITCH:
-        *(bool *)field = true;
-        return true;
+        return switch_set(field, text, error);
     case KEY_SIZE:
     case KEY_TIME:
     case KEY_CORES:
     case KEY_COUNT:
+    case KEY_FRACTION:
         return number_set(key, field, text, error);
     case KEY_CHOICE:
         return choice_set(key, field, text, error);

@@ -8,24 +8,28 @@
 #include "conf/arena.h"
 
 typedef enum {
-    KEY_SWITCH, /* bool */
-    KEY_SIZE,   /* int64_t, bytes */
-    KEY_TIME,   /* int64_t, milliseconds */
-    KEY_CORES,  /* int64_t, thousandths */
-    KEY_COUNT,  /* int64_t */
-    KEY_CHOICE, /* an enum: the place of the word in `choices` */
-    KEY_TEXT,   /* const char *, as typed */
-    KEY_PATH,   /* const char *, made absolute */
-    KEY_PATHS,  /* Strings, made absolute; each use adds one */
-    KEY_ENV,    /* Strings of NAME=VALUE; each use adds one */
-    KEY_TEXTS,  /* Strings, as typed; each use adds one */
+    KEY_SWITCH,   /* bool */
+    KEY_SIZE,     /* int64_t, bytes */
+    KEY_TIME,     /* int64_t, milliseconds */
+    KEY_CORES,    /* int64_t, thousandths */
+    KEY_COUNT,    /* int64_t */
+    KEY_FRACTION, /* int64_t, thousandths */
+    KEY_CHOICE,   /* an enum: the place of the word in `choices` */
+    KEY_TEXT,     /* const char *, as typed */
+    KEY_PATH,     /* const char *, made absolute */
+    KEY_PATHS,    /* Strings, made absolute; each use adds one */
+    KEY_ENV,      /* Strings of NAME=VALUE; each use adds one */
+    KEY_TEXTS,    /* Strings, as typed; each use adds one */
     /* The rest are only in files. */
-    KEY_WORDS,   /* Strings: a program's arguments */
-    KEY_COMMAND, /* Strings: a list as it is, or a script after sh -c */
-    KEY_JSON,    /* const char *: any value, as JSON */
-    KEY_GROUP,   /* a struct, with `keys` of its own */
-    KEY_TASK,    /* a map of `keys`, and a list of such maps; the caller reads both */
-    KEY_TASKS,
+    KEY_WORDS,     /* Strings: a program's arguments */
+    KEY_COMMAND,   /* Strings: a list as it is, or a script after sh -c */
+    KEY_JSON,      /* const char *: any value, as JSON */
+    KEY_GROUP,     /* a struct, with `keys` of its own */
+    KEY_RECORD,    /* a pointer to a new such struct, of `size` */
+    KEY_LABELS,    /* Strings of NAME=VALUE, from a map of values and of lists of them */
+    KEY_RESOURCES, /* const Resource * */
+    KEY_MAP,       /* a map of `keys`, and a list of such maps; the caller reads both */
+    KEY_MAPS,
 } KeyType;
 
 typedef struct Key Key;
@@ -46,6 +50,7 @@ struct Key {
     bool flagless;
     bool expands; /* in a file, its text may refer to SKERRY_ variables */
     const Key *keys;
+    size_t size;
 };
 
 /* Where values are stored, and where relative paths start. */
@@ -54,7 +59,8 @@ typedef struct {
     const char *folder;
 } KeyScope;
 
-/* Sets the key's field in `target`. The error is about the value: the caller names the place. */
+/* Sets the key's field in `target`. A switch's `text` may be NULL, for true. The error is about the
+ * value: the caller names the place. */
 bool key_set(const Key *key, void *target, const char *text, const KeyScope *scope, GError **error);
 
 /* The text that a key of a text type, or one item of a list, would hold. NULL if it is bad. */

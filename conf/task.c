@@ -20,11 +20,16 @@ static const Key JVM_KEYS[] = {
     {0},
 };
 
+static const Key READY_KEYS[] = {
+    {"after", 0, KEY_TIME, offsetof(Ready, after_ms), 0, YEAR_MS,
+     .help = "this long after its start"},
+    {0},
+};
+
 const Key TASK_KEYS[] = {
-    {"memory", 'm', KEY_SIZE, offsetof(Task, amount.memory_bytes), MIB, 1024 * TIB,
+    {"memory", 'm', KEY_SIZE, offsetof(Task, amount.memory_bytes), MIB, MEMORY_MAX_BYTES,
      .help = "memory per container (default: the budget's share for its cores)"},
-    /* The least is the kernel's shortest quota, 1ms, in a period of 100ms. */
-    {"cores", 'c', KEY_CORES, offsetof(Task, amount.millicores), 10, 1000000 * MILLICORES_PER_CORE,
+    {"cores", 'c', KEY_CORES, offsetof(Task, amount.millicores), MILLICORES_LEAST, MILLICORES_MAX,
      .help = "cores per container; 0.25 is fine (default: 1)"},
     {"processes", 0, KEY_COUNT, offsetof(Task, processes), 1, 4194304, .initial = "4096",
      .help = "the cap on a container's processes and threads"},
@@ -59,13 +64,21 @@ const Key TASK_KEYS[] = {
     {"jvm", 0, KEY_GROUP, offsetof(Task, jvm), .flagless = true, .keys = JVM_KEYS,
      .help = "a Java program, instead of a command"},
     {"estimate", 0, KEY_TIME, offsetof(Task, estimate_ms), 1, YEAR_MS, .flagless = true,
-     .help = "the expected running time; the longest start first"},
+     .help = "the expected running time, for backfill, shards and simulations"},
     {"junit", 0, KEY_TEXTS, offsetof(Task, junit), .flagless = true,
      .help = "a glob of the JUnit files that it writes, to merge into the report"},
     {"config", 0, KEY_JSON, offsetof(Task, config), .flagless = true,
      .help = "any value, written to " TASK_CONFIG " in the container's folder"},
     {"after", 0, KEY_TEXTS, offsetof(Task, after), .flagless = true,
      .help = "the tasks that must pass first"},
+    {"resources", 0, KEY_RESOURCES, offsetof(Task, resources), .flagless = true,
+     .help = "counts and sizes that it takes of its node's; they are not enforced"},
+    {"place", 0, KEY_RECORD, offsetof(Task, place), .flagless = true, .keys = PLACE_KEYS,
+     .size = sizeof(Place), .help = "the nodes that it may go to"},
+    {"service", 0, KEY_SWITCH, offsetof(Task, service), .flagless = true,
+     .help = "in a simulation: it runs until the other tasks are done"},
+    {"ready", 0, KEY_RECORD, offsetof(Task, ready), .flagless = true, .keys = READY_KEYS,
+     .size = sizeof(Ready), .help = "in a simulation: when the tasks after it may start"},
     {0},
 };
 

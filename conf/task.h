@@ -1,9 +1,8 @@
 /* A task: what to run, how many copies, and in what kind of container. */
 #pragma once
 
-#include "conf/key.h"
+#include "conf/place.h"
 #include "conf/test.h"
-#include "conf/units.h"
 
 #define TASK_CONFIG "config.json"
 #define CONTAINERS_PER_JOB_MAX INT64_C(1000000)
@@ -26,6 +25,10 @@ typedef struct {
     Strings options;
     Strings args;
 } Jvm;
+
+typedef struct {
+    int64_t after_ms;
+} Ready;
 
 /* What another task is to this one. */
 typedef enum {
@@ -53,6 +56,9 @@ typedef struct {
     Jvm jvm;
     int64_t count;
     Amount amount;
+    const Resource *resources;
+    const Place *place;
+    const Ready *ready;
     int64_t processes;
     int64_t timeout_ms;
     int64_t grace_ms;
@@ -72,6 +78,7 @@ typedef struct {
     Strings after;
     Edge *edges;
     uint32_t edge_count;
+    bool service;
     bool memory_keyed; /* a file sets its memory, so the flag would not change it */
     CommandForm form;
     Runtime runtime;

@@ -123,6 +123,11 @@ bool cores_parse(const char *text, int64_t *millicores, GError **error) {
     return true;
 }
 
+bool fraction_parse(const char *text, int64_t *thousandths, GError **error) {
+    return cores_parse(text, thousandths, NULL) ||
+           error_set(error, "\"%s\" is not a fraction, such as 0.25", text);
+}
+
 bool count_parse(const char *text, int64_t *count, GError **error) {
     const char *at = text;
     Decimal number;

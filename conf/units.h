@@ -11,6 +11,10 @@
 #define TIB (KIB * GIB)
 #define YEAR_MS (INT64_C(365) * 24 * 3600 * 1000)
 #define MILLICORES_PER_CORE INT64_C(1000)
+#define MILLICORES_LEAST 10 /* the kernel's shortest quota, 1ms, in a period of 100ms */
+#define MILLICORES_MAX (1000000 * MILLICORES_PER_CORE)
+#define MEMORY_MAX_BYTES (1024 * TIB)
+#define NEVER INT64_MAX
 
 /* Stands for a figure that was not measured. Events show it as null. */
 #define UNKNOWN INT64_C(-1)
@@ -21,6 +25,15 @@ typedef struct {
     int64_t millicores;
 } Amount;
 
+static inline bool amount_fits(Amount wanted, Amount room) {
+    return wanted.memory_bytes <= room.memory_bytes && wanted.millicores <= room.millicores;
+}
+
+static inline void amount_add(Amount *sum, Amount amount, int64_t times) {
+    sum->memory_bytes += times * amount.memory_bytes;
+    sum->millicores += times * amount.millicores;
+}
+
 /* Returned by value, so `size_format(n).text` can be an argument and needs no freeing. */
 typedef struct {
     char text[32];
@@ -30,6 +43,7 @@ typedef struct {
 bool size_parse(const char *text, int64_t *bytes, GError **error);
 bool time_parse(const char *text, int64_t *ms, GError **error);
 bool cores_parse(const char *text, int64_t *millicores, GError **error);
+bool fraction_parse(const char *text, int64_t *thousandths, GError **error);
 bool count_parse(const char *text, int64_t *count, GError **error);
 
 /* Rounded for reading, but always text that the matching parser takes. */

@@ -1,0 +1,37 @@
+/* Where a task's containers may go, and the counted resources that they take there. */
+#pragma once
+
+#include "conf/key.h"
+#include "conf/units.h"
+
+/* A list of these ends with one that has no name. */
+typedef struct {
+    const char *name;
+    int64_t amount;
+    bool is_size;
+} Resource;
+
+typedef struct Place Place;
+
+/* What is NULL rules no node out. */
+struct Place {
+    Strings nodes;
+    Strings racks;
+    const char *pool;
+    Strings attributes; /* NAME=VALUE */
+    const char *unique;
+    const char *balance;
+    bool exclusive;
+    const Place *prefer;
+};
+
+extern const Key PLACE_KEYS[];
+
+/* NULL if the list, which may be NULL, lacks it. */
+const Resource *resources_find(const Resource *resources, const char *name);
+
+/* An amount of that resource. */
+Figure resource_format(const Resource *resource, int64_t amount);
+
+/* Appends text that is the same only for the same constraints. Either may be NULL. */
+void place_spell(GString *text, const Place *place, const Resource *resources);
