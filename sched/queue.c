@@ -1,190 +1,234 @@
-/* Grants requests in order. */
+/* The queue: its jobs, its leases, and the order in which its parts decide. */
 #include "sched/queue.h"
 
-#include "conf/error.h"
-
-struct Queue {
-    const Cluster *cluster;
-    Amount *free; /* per node, as is the next */
-    Amount *lingering;
-    GSequence *line;
-    GHashTable *locks; /* those that are held, each with the requests that wait for it */
-    bool excluded;
-    int64_t tickets;
-    QueueStatus status;
-};
-
-static bool amount_fits(Amount wanted, Amount room) {
-    return wanted.memory_bytes <= room.memory_bytes && wanted.millicores <= room.millicores;
-}
-
-static void amount_add(Amount *sum, Amount amount, int sign) {
-    sum->memory_bytes += sign * amount.memory_bytes;
-    sum->millicores += sign * amount.millicores;
-}
-
-static void node_add_free(Queue *queue, size_t node, Amount amount, int sign) {
-    amount_add(&queue->free[node], amount, sign);
-    amount_add(&queue->status.free, amount, sign);
-}
+#include "sched/hold.h"
+#include "sched/ledger.h"
+#include "sched/line.h"
+#include "sched/nodes.h"
+#include "sched/pass.h"
+#include "sched/share.h"
+#include "sched/slices.h"
 
 Queue *queue_new(const Cluster *cluster) {
-    Queue *queue = g_new0(Queue, 1);
-    queue->cluster = cluster;
-    queue->free = g_new0(Amount, cluster->nodes->len);
-    queue->lingering = g_new0(Amount, cluster->nodes->len);
-    queue->line = g_sequence_new(NULL);
-    queue->locks =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
-    for (size_t node = 0; node < cluster->nodes->len; node++)
-        node_add_free(queue, node, cluster_node(cluster, node)->size, +1);
+    Queue *queue = g_new(Queue, 1);
+    *queue = (Queue){cluster,
+                     arena_new(),
+                     .decisions = g_array_new(false, false, sizeof(Decision)),
+                     .nodes = g_ptr_array_new(),
+                     .active = cluster->active,
+                     .nodes_due_ms = NEVER,
+                     .top.children = g_ptr_array_new(),
+                     .accounts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                     .order = g_ptr_array_new(),
+                     .holders = g_ptr_array_new(),
+                     .deal = {g_array_new(false, false, sizeof(Seat)), g_ptr_array_new()},
+                     .endings = g_sequence_new(NULL)};
+    nodes_open(queue);
+    slices_open(queue);
     return queue;
 }
 
 void queue_free(Queue *queue) {
-    g_hash_table_unref(queue->locks);
-    g_sequence_free(queue->line);
-    g_free(queue->lingering);
-    g_free(queue->free);
+    while (queue->jobs.length)
+        queue_close(queue, g_queue_peek_tail(&queue->jobs));
+    g_array_unref(queue->decisions);
+    g_ptr_array_unref(queue->nodes);
+    g_ptr_array_unref(queue->top.children);
+    g_hash_table_unref(queue->accounts);
+    g_ptr_array_unref(queue->order);
+    g_ptr_array_unref(queue->holders);
+    g_array_unref(queue->deal.seats);
+    g_ptr_array_unref(queue->deal.victims);
+    g_sequence_free(queue->endings);
+    arena_free(queue->arena);
     g_free(queue);
 }
 
-bool queue_admit(const Queue *queue, const char *name, Amount each, GError **error) {
-    for (size_t node = 0; node < queue->cluster->nodes->len; node++)
-        if (amount_fits(each, cluster_node(queue->cluster, node)->size))
-            return true;
-    Amount largest = cluster_largest(queue->cluster);
-    if (each.millicores > largest.millicores)
-        return error_set(error,
-                         "%s needs %s core%s, but the budget is %s core%s. "
-                         "Lower its cores or raise --budget-cores.",
-                         name, cores_format(each.millicores).text,
-                         each.millicores == MILLICORES_PER_CORE ? "" : "s",
-                         cores_format(largest.millicores).text,
-                         largest.millicores == MILLICORES_PER_CORE ? "" : "s");
-    return error_set(
-        error, "%s needs %s, but the budget is %s. Lower its memory or raise --budget-memory.",
-        name, size_format_exact(each.memory_bytes).text,
-        size_format_exact(largest.memory_bytes).text);
+static Account *account_obtain(const Queue *queue, const char *user) {
+    if (!g_hash_table_contains(queue->accounts, user))
+        g_hash_table_insert(queue->accounts, g_strdup(user), g_new0(Account, 1));
+    return g_hash_table_lookup(queue->accounts, user);
 }
 
-static int request_compare(const void *one, const void *other, void *nothing) {
-    (void)nothing;
-    const Request *first = one;
-    const Request *second = other;
-    int64_t difference = first->order - second->order ?: first->ticket - second->ticket;
-    return (difference > 0) - (difference < 0);
+QueueJob *queue_open(Queue *queue, const JobTerms *terms) {
+    const Cluster *cluster = queue->cluster;
+    QueueJob *job = g_new(QueueJob, 1);
+    *job = (QueueJob){*terms,
+                      cluster_find_class(cluster, terms->class_name ?: cluster->default_class),
+                      ++queue->numbers,
+                      .link.data = job,
+                      .requests = g_ptr_array_new(),
+                      .hold.nodes = g_ptr_array_new(),
+                      .locks = g_hash_table_new(g_str_hash, g_str_equal),
+                      .work_ms = UNKNOWN};
+    g_queue_push_tail_link(&queue->jobs, &job->link);
+    line_open(job);
+    if (job->class)
+        share_join(queue, job);
+    if (job->class && job->class->policy != POLICY_FAIR && cluster->allotment_bytes)
+        job->account = account_obtain(queue, terms->user);
+    return job;
 }
 
-static void line_join(Queue *queue, Request *request) {
-    request->parked = NULL;
-    request->place = g_sequence_insert_sorted(queue->line, request, request_compare, NULL);
+void queue_add(QueueJob *job, Request *request) {
+    request->job = job;
+    request->order = job->requests->len;
+    request->pool = (request->place ? request->place->pool : NULL)
+                        ?: job->class ? job->class->pool
+                                      : NULL;
+    g_ptr_array_add(job->requests, request);
 }
 
-static void line_leave(Request *request) {
-    if (request->parked)
-        g_ptr_array_remove_fast(g_steal_pointer(&request->parked), request);
-    else
-        g_sequence_remove(g_steal_pointer(&request->place));
-}
-
-static void request_change(Queue *queue, Request *request, int64_t difference) {
-    bool waited = request->waiting > 0;
-    request->waiting += difference;
-    if (request->waiting && !waited) {
-        request->ticket = queue->tickets++;
-        line_join(queue, request);
-    } else if (!request->waiting && waited) {
-        line_leave(request);
+void queue_submit(Queue *queue, Request *request, int64_t count) {
+    ledger_owe(queue, request, count);
+    if (!slices_take(queue, request)) {
+        line_change(queue, request, count);
+        return;
     }
-    queue->status.outstanding_containers += difference;
-    queue->status.outstanding_requests += (request->waiting > 0) - waited;
+    if (count && !request->waiting)
+        g_queue_push_tail(&queue->drivers, request);
+    request->waiting += count;
+    queue->settled = false;
 }
 
-void queue_submit(Queue *queue, Request *request, int64_t count, int64_t now_ms) {
-    if (!request->waiting)
-        request->since_ms = now_ms;
-    request_change(queue, request, count);
-}
-
-void queue_withdraw(Queue *queue, Request *request) {
-    request_change(queue, request, -request->waiting);
-}
-
-/* The first in line whose locks are free. Those before it step aside until theirs are. */
-static Request *line_first(Queue *queue) {
-    while (!g_sequence_is_empty(queue->line)) {
-        Request *request = g_sequence_get(g_sequence_get_begin_iter(queue->line));
-        GPtrArray *parked = NULL;
-        for (Strings lock = request->locks; lock && *lock && !parked; lock++)
-            parked = g_hash_table_lookup(queue->locks, *lock);
-        if (!parked)
-            return request;
-        line_leave(request);
-        g_ptr_array_add(request->parked = parked, request);
+void queue_withdraw(Queue *queue, QueueJob *job) {
+    ledger_revoke(queue, job, NULL);
+    for (size_t i = 0; i < job->requests->len; i++) {
+        Request *request = job->requests->pdata[i];
+        ledger_owe(queue, request, -request->waiting);
+        if (request->lane)
+            line_change(queue, request, -request->waiting);
+        else if (request->waiting)
+            g_queue_remove(&queue->drivers, request);
+        request->waiting = 0;
     }
-    return NULL;
+    /* Nor does it want what it has been granted, but has not heard of. */
+    for (size_t i = queue->decisions->len; i-- > queue->decided;) {
+        const Decision *decision = &g_array_index(queue->decisions, Decision, i);
+        if (decision->kind == DECISION_GRANT && decision->grant->request->job == job)
+            queue_release(queue, decision->grant);
+    }
 }
 
-static Amount request_size(const Queue *queue, const Request *request, size_t node) {
-    Amount room = cluster_node(queue->cluster, node)->size;
-    amount_add(&room, queue->lingering[node], -1);
-    return request->elastic ? (Amount){MIN(request->each.memory_bytes, room.memory_bytes),
-                                       MIN(request->each.millicores, room.millicores)}
-                            : request->each;
+void queue_close(Queue *queue, QueueJob *job) {
+    queue_withdraw(queue, job);
+    while (job->grants.length)
+        queue_release(queue, g_queue_peek_head(&job->grants));
+    for (size_t i = queue->decisions->len; i-- > queue->decided;)
+        if (job->message && g_array_index(queue->decisions, Decision, i).message == job->message)
+            g_array_remove_index(queue->decisions, i);
+    for (size_t i = 0; i < job->requests->len; i++)
+        g_clear_pointer(&((Request *)job->requests->pdata[i])->tally, g_hash_table_unref);
+    if (job->class)
+        share_leave(job);
+    line_close(job);
+    g_queue_unlink(&queue->jobs, &job->link);
+    g_ptr_array_unref(job->requests);
+    g_ptr_array_unref(job->hold.nodes);
+    g_hash_table_unref(job->locks);
+    g_free(job->message);
+    g_free(job);
 }
 
-bool queue_grant(Queue *queue, int64_t now_ms, Grant *grant) {
-    Request *request = queue->excluded ? NULL : line_first(queue);
-    for (size_t node = 0; request && node < queue->cluster->nodes->len; node++) {
-        Amount amount = request_size(queue, request, node);
-        if (!amount_fits(amount, queue->free[node]))
+void queue_progress(Queue *queue, QueueJob *job, int64_t remaining, int64_t item_ms) {
+    if (__builtin_mul_overflow(remaining, MAX(item_ms, 1), &job->work_ms))
+        job->work_ms = NEVER;
+    queue->settled = false;
+}
+
+static int64_t lease_due_ms(const Queue *queue) {
+    if (!queue->leases.length)
+        return NEVER;
+    int64_t due_ms =
+        ((const Grant *)queue->leases.head->data)->since_ms + queue->cluster->lease.expiry_ms;
+    return queue->expired < queue->cluster->lease.per_window ? due_ms
+                                                             : MAX(due_ms, queue->window_ms);
+}
+
+static bool lease_step(Queue *queue) {
+    if (lease_due_ms(queue) > queue->now_ms)
+        return false;
+    if (queue->now_ms >= queue->window_ms) {
+        queue->window_ms = queue->now_ms + queue->cluster->lease.expiry_ms;
+        queue->expired = 0;
+    }
+    queue->expired++;
+    Grant *grant = g_queue_peek_head(&queue->leases);
+    queue_leaving(queue, grant);
+    decision_add(queue, (Decision){DECISION_EXPIRE, grant, grant->request->job->terms.owner});
+    return true;
+}
+
+/* The youngest job that both holds room for good and waits for more. With none, the room is held
+ * by reservations alone, or by jobs that only their users will end. */
+static QueueJob *deadlock_find(const Queue *queue, bool *driven) {
+    QueueJob *youngest = NULL;
+    bool standing = false;
+    LIST_FOR_EACH (link, queue->jobs) {
+        QueueJob *job = link->data;
+        *driven |= job->drivers > 0;
+        standing |= hold_is_exempt(job);
+        if (job != queue->reserver && job->waiting && !share_has_enough(job) &&
+            (!youngest || hold_is_exempt(job) || !hold_is_exempt(youngest)))
+            youngest = job;
+    }
+    return youngest && (hold_is_exempt(youngest) || !standing) ? youngest : NULL;
+}
+
+/* A node that is down may come back, and end it. */
+static bool deadlock_step(Queue *queue) {
+    bool driven = false;
+    QueueJob *job = queue->moving || queue->nodes_down ? NULL : deadlock_find(queue, &driven);
+    if (!job || job->warned || (!hold_is_exempt(job) && !queue->reserver))
+        return false;
+    const Request *request = line_first(job);
+    g_free(job->message);
+    job->message = g_strdup_printf(
+        "%s needs %s and %s core%s, but only services and drivers hold room, and they leave too "
+        "little for any request that waits",
+        request->name, size_format_exact(request->each.memory_bytes).text,
+        cores_format(request->each.millicores).text,
+        request->each.millicores == MILLICORES_PER_CORE ? "" : "s");
+    job->warned = driven;
+    if (!driven)
+        queue_withdraw(queue, job);
+    decision_add(queue, (Decision){driven ? DECISION_WARN : DECISION_FAIL, NULL, job->terms.owner,
+                                   job->message});
+    return true;
+}
+
+bool queue_decide(Queue *queue, int64_t now_ms, Decision *decision) {
+    queue->now_ms = now_ms;
+    while (queue->decided == queue->decisions->len) {
+        g_array_set_size(queue->decisions, queue->decided = 0);
+        nodes_advance(queue);
+        if (queue->decisions->len || lease_step(queue))
             continue;
-        *grant = (Grant){request, node, now_ms - request->since_ms, amount};
-        node_add_free(queue, node, amount, -1);
-        for (Strings lock = request->locks; lock && *lock; lock++)
-            g_hash_table_insert(queue->locks, (char *)*lock, g_ptr_array_new());
-        queue->excluded = request->exclusive;
-        queue->status.allocated_containers++;
-        request_change(queue, request, -1);
-        return true;
+        if (queue->settled)
+            return false;
+        if (!slices_step(queue) && !pass_step(queue) && !deadlock_step(queue))
+            queue->settled = true;
     }
-    return false;
+    *decision = g_array_index(queue->decisions, Decision, queue->decided++);
+    return true;
 }
 
-static void locks_release(Queue *queue, const Request *request) {
-    queue->excluded &= !request->exclusive;
-    for (Strings lock = request->locks; lock && *lock; lock++) {
-        const GPtrArray *parked = g_hash_table_lookup(queue->locks, *lock);
-        for (size_t i = 0; parked && i < parked->len; i++)
-            line_join(queue, parked->pdata[i]);
-        g_hash_table_remove(queue->locks, *lock);
-    }
-}
-
-void queue_linger(Queue *queue, Grant *grant, Amount kept) {
-    locks_release(queue, grant->request);
-    node_add_free(queue, grant->node, grant->amount, +1);
-    node_add_free(queue, grant->node, kept, -1);
-    amount_add(&queue->lingering[grant->node], kept, +1);
-    grant->amount = kept;
-    grant->lingers = true;
-}
-
-void queue_release(Queue *queue, const Grant *grant) {
-    if (grant->lingers)
-        amount_add(&queue->lingering[grant->node], grant->amount, -1);
-    else
-        locks_release(queue, grant->request);
-    node_add_free(queue, grant->node, grant->amount, +1);
-    queue->status.allocated_containers--;
+int64_t queue_due_ms(const Queue *queue) {
+    return MIN(queue->nodes_due_ms, lease_due_ms(queue));
 }
 
 size_t queue_peek(const Queue *queue, void **owners, size_t most) {
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+    share_list(&queue->top, jobs);
     size_t count = 0;
-    for (GSequenceIter *at = g_sequence_get_begin_iter(queue->line);
-         count < most && !g_sequence_iter_is_end(at); at = g_sequence_iter_next(at))
-        owners[count++] = ((const Request *)g_sequence_get(at))->owner;
+    for (size_t i = 0; i < jobs->len && count < most; i++)
+        LANES_FOR_EACH (place, (const QueueJob *)jobs->pdata[i]) {
+            if (count == most || jobs->pdata[i] == queue->reserver)
+                break;
+            for (GSequenceIter *at = ((const Lane *)g_sequence_get(place))->head->in_order;
+                 count < most && !g_sequence_iter_is_end(at); at = g_sequence_iter_next(at))
+                owners[count++] = ((const Request *)g_sequence_get(at))->owner;
+        }
     return count;
 }
 

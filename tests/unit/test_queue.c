@@ -1,148 +1,165 @@
-/* The queue: stories, and properties of random ones. */
-#include "sched/queue.h"
-#include "tests/unit/unit.h"
-
-static Grant grant_expect(Queue *queue, int64_t now_ms, const Request *request) {
-    Grant grant;
-    assert_true(queue_grant(queue, now_ms, &grant));
-    assert_ptr_equal(grant.request, request);
-    return grant;
-}
+/* The queue: stories of what only its own interface can set up. Those that job files can tell are
+ * in e2e/test_sharing.py and e2e/test_placement.py. */
+#include "tests/unit/stage.h"
 
 static void an_exit_frees_its_grant_for_the_next(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 8000});
-    g_autoptr(Queue) queue = queue_new(cluster);
-    Request request = {NULL, {400 * MIB, 1000}};
-    queue_submit(queue, &request, 3, 100);
-    Grant first = grant_expect(queue, 100, &request);
-    grant_expect(queue, 100, &request);
-    assert_false(queue_grant(queue, 200, &(Grant){0}));
-    assert_int_equal(queue_status(queue).free.memory_bytes, 224 * MIB);
-    queue_release(queue, &first);
-    assert_int_equal(grant_expect(queue, 700, &request).waited_ms, 600);
-    assert_int_equal(queue_status(queue).outstanding_requests, 0);
-}
-
-static void small_requests_cannot_starve_a_large_one(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 2000});
-    g_autoptr(Queue) queue = queue_new(cluster);
-    Request early = {NULL, {MIB, 1000}};
-    Request large = {NULL, {MIB, 2000}};
-    Request stream = {NULL, {MIB, 1000}};
-    queue_submit(queue, &early, 1, 0);
-    queue_submit(queue, &large, 1, 1);
-    queue_submit(queue, &stream, 1000, 2);
-    Grant running = grant_expect(queue, 2, &early);
-    assert_false(queue_grant(queue, 3, &(Grant){0}));
-    queue_release(queue, &running);
-    grant_expect(queue, 4, &large);
-}
-
-static void what_can_never_fit_is_refused_with_both_numbers(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){8 * GIB, 2000});
-    g_autoptr(Queue) queue = queue_new(cluster);
-    g_autoptr(GError) memory = NULL;
-    g_autoptr(GError) cores = NULL;
-    assert_true(queue_admit(queue, "train", (Amount){8 * GIB, 2000}, NULL));
-    assert_false(queue_admit(queue, "train", (Amount){8 * GIB + MIB, 1000}, &memory));
-    assert_contains(memory->message, "train needs 8193M, but the budget is 8G");
-    assert_false(queue_admit(queue, "train", (Amount){GIB, 2500}, &cores));
-    assert_contains(cores->message, "needs 2.5 cores, but the budget is 2 cores");
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 1G}");
+    Request *a = stage_submit(stage, (Request){NULL, "a", {400 * MIB}, 3});
+    assert_pass(stage, 0, "grant a on local, grant a on local");
+    assert_string_equal(stage_why(stage, a),
+                        "local: memory: 400M asked, 800M used, 224M available\n");
+    stage_exit(stage, a);
+    assert_pass(stage, 700, "grant a on local");
+    assert_int_equal(queue_status(stage->queue).outstanding_requests, 0);
 }
 
 static void default_grants_share_the_budget_by_cores(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){1000 * MIB, 3000});
-    assert_int_equal(cluster_size_grant(cluster, (Amount){0}).memory_bytes, 333 * MIB);
-    assert_int_equal(cluster_size_grant(cluster, (Amount){0, 250}).memory_bytes, 83 * MIB);
-    assert_int_equal(cluster_size_grant(cluster, (Amount){MIB + 1}).memory_bytes, 2 * MIB);
-    g_autoptr(Cluster) small = cluster_new((Amount){GIB, 500});
-    assert_int_equal(cluster_size_grant(small, (Amount){0}).millicores, 500);
+    g_autoptr(Stage) one = stage_new("budget: {memory: 1000M, cores: 3}");
+    assert_int_equal(cluster_size_grant(one->cluster, (Amount){0}).memory_bytes, 333 * MIB);
+    assert_int_equal(cluster_size_grant(one->cluster, (Amount){0, 250}).memory_bytes, 83 * MIB);
+    assert_int_equal(cluster_size_grant(one->cluster, (Amount){MIB + 1}).memory_bytes, 2 * MIB);
+    g_autoptr(Stage) small = stage_new("budget: {memory: 1G, cores: 0.5}");
+    assert_int_equal(cluster_size_grant(small->cluster, (Amount){0}).millicores, 500);
+    g_autoptr(Stage) odd = stage_new("nodes: [{memory: 9G, cores: 0.5}, {memory: 1G, cores: 1}]");
+    assert_int_equal(cluster_size_grant(odd->cluster, (Amount){0}).memory_bytes, GIB);
+}
+
+static void a_count_of_0_blocks_no_one(void **state) {
+    g_autoptr(Stage) stage = stage_new("{budget: {memory: 1G}, overtake: 0}");
+    stage_submit(stage, (Request){NULL, "none", {GIB}, 0});
+    stage_submit(stage, (Request){NULL, "next", {GIB}, 1});
+    assert_pass(stage, 0, "grant next on local");
+}
+
+static void a_job_that_is_cancelled_before_a_pass_never_runs(void **state) {
+    g_autoptr(Stage) stage = stage_new("");
+    Request *request = stage_submit(stage, (Request){NULL, "a", {MIB}, 2});
+    queue_withdraw(stage->queue, request->job);
+    assert_pass(stage, 0, "");
+    assert_int_equal(queue_status(stage->queue).outstanding_containers, 0);
+}
+
+static void a_job_whose_class_is_gone_is_refused(void **state) {
+    g_autoptr(Stage) stage = stage_new("");
+    g_autoptr(GError) error = NULL;
+    QueueJob *job = queue_open(stage_queue(stage), &(JobTerms){NULL, "old", "gone", "user"});
+    queue_add(job, &stage->requests[0]);
+    assert_false(queue_admit(stage->queue, job, &error));
+    assert_int_equal(error->code, REFUSAL_BAD_CLASS);
+    assert_pass(stage, 0, "");
 }
 
 static void a_request_steps_aside_while_its_lock_is_held(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 8000});
-    g_autoptr(Queue) queue = queue_new(cluster);
-    Request holder = {NULL, {MIB, 1000}, .locks = (const char *[]){"disk", NULL}};
-    Request rival = {NULL, {MIB, 1000}, .locks = (const char *[]){"port", "disk", NULL}};
-    Request other = {NULL, {MIB, 1000}};
-    queue_submit(queue, &holder, 1, 0);
-    queue_submit(queue, &rival, 1, 0);
-    queue_submit(queue, &other, 1, 0);
-    Grant held = grant_expect(queue, 0, &holder);
-    grant_expect(queue, 0, &other);
-    assert_false(queue_grant(queue, 0, &(Grant){0}));
-    queue_release(queue, &held);
-    grant_expect(queue, 1, &rival);
+    g_autoptr(Stage) stage = stage_new("overtake: 0");
+    Request *holder = stage_submit(
+        stage, (Request){NULL, "holder", {MIB}, 1, .locks = (const char *[]){"disk", NULL}});
+    stage_submit_as(
+        stage, NULL,
+        (Request){NULL, "rival", {MIB}, 1, .locks = (const char *[]){"port", "disk", NULL}});
+    stage_submit_as(stage, NULL, (Request){NULL, "other", {MIB}, 1});
+    assert_pass(stage, 0, "grant holder on local, grant other on local");
+    stage_exit(stage, holder);
+    assert_pass(stage, 1, "grant rival on local");
 }
 
 static void what_lingers_does_not_block_a_request_for_everything(void **state) {
-    g_autoptr(Cluster) cluster = cluster_new((Amount){GIB, 2000});
-    g_autoptr(Queue) queue = queue_new(cluster);
-    Request setup = {NULL, {512 * MIB, 1000}};
-    Request serial = {NULL, {GIB, 2000}, .exclusive = true, .elastic = true};
-    queue_submit(queue, &setup, 1, 0);
-    queue_submit(queue, &serial, 1, 0);
-    Grant daemon = grant_expect(queue, 0, &setup);
-    assert_false(queue_grant(queue, 0, &(Grant){0}));
-    queue_linger(queue, &daemon, (Amount){256 * MIB, 250});
-    assert_int_equal(grant_expect(queue, 1, &serial).amount.memory_bytes, 768 * MIB);
-    queue_submit(queue, &(Request){NULL, {MIB, 10}}, 1, 1);
-    queue_release(queue, &daemon);
-    assert_false(queue_grant(queue, 2, &(Grant){0}));
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 1G, cores: 2}");
+    Request *setup = stage_submit(stage, (Request){NULL, "setup", {512 * MIB, 1000}, 1});
+    Request *serial = stage_submit_as(
+        stage, NULL, (Request){NULL, "serial", {GIB, 2000}, 1, .serial = true, .elastic = true});
+    assert_pass(stage, 0, "grant setup on local");
+    queue_linger(stage->queue, stage_grant(stage, setup), (Amount){256 * MIB, 250});
+    assert_pass(stage, 1, "grant serial on local");
+    assert_int_equal(stage_grant(stage, serial)->amount.memory_bytes, 768 * MIB);
+    stage_submit_as(stage, NULL, (Request){NULL, "small", {MIB}, 1});
+    stage_exit(stage, setup);
+    assert_pass(stage, 2, "");
 }
 
-enum { REQUESTS = 40 };
-
-static void story_check(GRand *random) {
-    const Amount budget = {GIB, 4000};
-    g_autoptr(Cluster) cluster = cluster_new(budget);
-    g_autoptr(Queue) queue = queue_new(cluster);
-    g_autoptr(GArray) held = g_array_new(false, false, sizeof(Grant));
-    Request requests[REQUESTS];
-    int64_t ungranted = 0;
-    for (int i = 0; i < REQUESTS; i++) {
-        requests[i] = (Request){
-            NULL, {g_rand_int_range(random, 1, 1025) * MIB, g_rand_int_range(random, 10, 4001)}};
-        queue_submit(queue, &requests[i], 1 + i % 3, 0);
-        ungranted += 1 + i % 3;
-    }
-    for (const Request *last = requests; ungranted || held->len;) {
-        for (Grant grant; queue_grant(queue, 0, &grant); ungranted--) {
-            assert_true(grant.request >= last);
-            last = grant.request;
-            g_array_append_val(held, grant);
-        }
-        Amount used = {0};
-        for (size_t i = 0; i < held->len; i++) {
-            used.memory_bytes += g_array_index(held, Grant, i).request->each.memory_bytes;
-            used.millicores += g_array_index(held, Grant, i).request->each.millicores;
-        }
-        assert_in_range(used.memory_bytes, 1, budget.memory_bytes);
-        assert_in_range(used.millicores, 1, budget.millicores);
-        assert_int_equal(queue_status(queue).free.millicores, budget.millicores - used.millicores);
-        assert_int_equal(queue_status(queue).outstanding_containers, ungranted);
-        int ending = g_rand_int_range(random, 0, (int)held->len);
-        queue_release(queue, &g_array_index(held, Grant, ending));
-        g_array_remove_index(held, ending);
-    }
+static void a_victims_room_is_kept_for_the_request_that_caused_it(void **state) {
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 2G}");
+    Request *idle = stage_submit_as(stage, &(JobTerms){NULL, "idle", "background", "user"},
+                                    (Request){NULL, "idle", {GIB}, 3});
+    stage_pass(stage, 0);
+    Request *big = stage_submit(stage, (Request){NULL, "big", {2 * GIB}, 1});
+    assert_pass(stage, 1, "preempt idle on local, preempt idle on local");
+    stage_submit(stage, (Request){NULL, "small", {GIB}, 1});
+    stage_exit(stage, idle);
+    assert_pass(stage, 2, "");
+    assert_contains(stage_why(stage, big), "room is kept for it");
+    stage_exit(stage, idle);
+    assert_pass(stage, 3, "grant big on local");
 }
 
-static void the_budget_holds_and_everything_runs_in_order(void **state) {
-    for (int seed = 0; seed < 300; seed++) {
-        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        story_check(random);
-    }
+static void room_that_is_about_to_be_free_spares_a_second_victim(void **state) {
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 4G}");
+    Request *idle = stage_submit_as(stage, &(JobTerms){NULL, "idle", "background", "user"},
+                                    (Request){NULL, "idle", {2 * GIB}, 2});
+    stage_pass(stage, 0);
+    stage_submit(stage, (Request){NULL, "a", {GIB}, 2});
+    assert_pass(stage, 1, "preempt idle on local");
+    g_ptr_array_remove_index(stage->grants, 0);
+    stage_exit(stage, idle);
+    assert_pass(stage, 2, "grant a on local, grant a on local");
+}
+
+static void a_driver_that_is_nearly_done_gets_no_more(void **state) {
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 8G}");
+    Request *workers = stage_submit(stage, (Request){NULL, "w", {GIB}, 2});
+    stage_pass(stage, 0);
+    for (size_t i = 0; i < 2; i++)
+        queue_ready(stage->queue, stage->grants->pdata[i], 10000);
+    /* Two workers do 20 items of a second in the 10 seconds that a third would need to start. */
+    queue_progress(stage->queue, workers->job, 20, 1000);
+    queue_submit(stage->queue, workers, 5);
+    assert_pass(stage, 10000, "");
+    assert_contains(stage_why(stage, workers), "would finish before");
+    queue_progress(stage->queue, workers->job, 35, 1000);
+    assert_pass(stage, 10000, "grant w on local, grant w on local");
+}
+
+static void leases_expire_a_few_at_a_time(void **state) {
+    g_autoptr(Stage) stage = stage_new("");
+    stage->cluster->lease.expiry_ms = 3000;
+    stage->cluster->lease.per_window = 2;
+    stage_submit(stage, (Request){NULL, "a", {MIB}, 10, .leased = true});
+    stage_pass(stage, 0);
+    assert_pass(stage, 2999, "");
+    assert_pass(stage, 3000, "expire a on local, expire a on local");
+    assert_int_equal(queue_due_ms(stage->queue), 6000);
+    assert_pass(stage, 5999, "");
+    assert_pass(stage, 6000, "expire a on local, expire a on local");
+    for (size_t i = 4; i < 10; i++)
+        queue_launched(stage->queue, stage->grants->pdata[i]);
+    assert_int_equal(queue_due_ms(stage->queue), NEVER);
+}
+
+static void a_driver_in_a_deadlock_is_warned_once(void **state) {
+    g_autoptr(Stage) stage = stage_new("budget: {memory: 3G}");
+    Request *a = stage_submit(stage, (Request){NULL, "a", {GIB}, 1, .role = ROLE_DRIVER});
+    stage_submit(stage, (Request){NULL, "b", {GIB}, 1, .role = ROLE_DRIVER});
+    stage_pass(stage, 0);
+    stage_submit_as(stage, NULL, (Request){NULL, "work", {2 * GIB}, 1});
+    assert_contains(stage_pass(stage, 1), "warn b: work needs 2G");
+    assert_pass(stage, 2, "");
+    stage_exit(stage, a);
+    assert_pass(stage, 3, "grant work on local");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_exit_frees_its_grant_for_the_next),
-        cmocka_unit_test(small_requests_cannot_starve_a_large_one),
-        cmocka_unit_test(what_can_never_fit_is_refused_with_both_numbers),
         cmocka_unit_test(default_grants_share_the_budget_by_cores),
+        cmocka_unit_test(a_count_of_0_blocks_no_one),
+        cmocka_unit_test(a_job_that_is_cancelled_before_a_pass_never_runs),
+        cmocka_unit_test(a_job_whose_class_is_gone_is_refused),
         cmocka_unit_test(a_request_steps_aside_while_its_lock_is_held),
         cmocka_unit_test(what_lingers_does_not_block_a_request_for_everything),
-        cmocka_unit_test(the_budget_holds_and_everything_runs_in_order),
+        cmocka_unit_test(a_victims_room_is_kept_for_the_request_that_caused_it),
+        cmocka_unit_test(room_that_is_about_to_be_free_spares_a_second_victim),
+        cmocka_unit_test(a_driver_that_is_nearly_done_gets_no_more),
+        cmocka_unit_test(leases_expire_a_few_at_a_time),
+        cmocka_unit_test(a_driver_in_a_deadlock_is_warned_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

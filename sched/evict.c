@@ -1,0 +1,247 @@
+/* Eviction. Victims are marked as leaving on trial, so each later one is judged by the shares that
+ * the earlier ones have left. */
+#include "sched/evict.h"
+
+#include "sched/ledger.h"
+#include "sched/placement.h"
+#include "sched/room.h"
+#include "sched/share.h"
+
+/* What clearing a node would cost. */
+typedef struct {
+    QueueNode *node;
+    Liking liking;
+    int64_t priority; /* the best among its victims */
+    bool clearing;    /* others are leaving it already */
+    int64_t containers;
+    int64_t ready;
+    int64_t run_ms;
+    int64_t largest_bytes;
+    int64_t oldest;
+} Cost;
+
+static bool sibling_may_yield(const Queue *queue, const Party *party, Amount least) {
+    const GPtrArray *siblings = party->parent->children;
+    __int128 share = share_with(queue, party, least);
+    for (unsigned i = siblings->len; i--;) {
+        const Party *sibling = siblings->pdata[i];
+        if (share_compare(sibling->share, sibling, share, party) < 0)
+            return false;
+        if (sibling != party && sibling->preemptable)
+            return true;
+    }
+    return false;
+}
+
+bool evict_may_help(const Queue *queue, const QueueJob *job) {
+    if (queue->leaving || !queue->top.preemptable)
+        return queue->leaving;
+    const Party *level = &job->party;
+    for (; level->parent != &queue->top; level = level->parent)
+        if (job->class->preemptable && sibling_may_yield(queue, level, job->least.model.each))
+            return true;
+    for (unsigned i = queue->top.children->len; queue->top.children->pdata[--i] != level;)
+        if (((const Party *)queue->top.children->pdata[i])->preemptable)
+            return true;
+    return !job->class->preemptable && level->preemptable;
+}
+
+static bool grant_may_yield(const Grant *grant, const QueueJob *job) {
+    const QueueJob *own = grant->request->job;
+    return own != job && ledger_is_preemptable(grant) && !grant->leaving &&
+           job_priority(own) >= job_priority(job);
+}
+
+/* Both sides' shares are as they would be afterwards. */
+static bool yield_is_fair(const QueueJob *victim, const QueueJob *job) {
+    if (job_priority(victim) > job_priority(job) || !job->class->preemptable)
+        return true;
+    const Party *theirs = &victim->party;
+    const Party *ours = &job->party;
+    while (theirs->parent != ours->parent) {
+        theirs = theirs->parent;
+        ours = ours->parent;
+    }
+    return share_compare(theirs->share, theirs, ours->share, ours) >= 0;
+}
+
+/* A gang goes whole. The containers that go are added to `marked`. */
+static void victim_mark(Queue *queue, Grant *grant, GPtrArray *marked) {
+    const QueueJob *job = grant->request->job;
+    for (const GList *link = job->terms.gang ? job->grants.head : &grant->in_job; link;
+         link = job->terms.gang ? link->next : NULL)
+        if (!((const Grant *)link->data)->leaving) {
+            ledger_mark(queue, link->data, true);
+            g_ptr_array_add(marked, link->data);
+        }
+}
+
+static void marks_undo(Queue *queue, GPtrArray *marked, unsigned kept) {
+    while (marked->len > kept)
+        ledger_mark(queue, g_ptr_array_steal_index(marked, marked->len - 1), false);
+}
+
+static int victim_compare(const void *one, const void *other, void *queue) {
+    const Grant *first = *(Grant *const *)one;
+    const Grant *second = *(Grant *const *)other;
+    bool by_size = ((const Queue *)queue)->cluster->eviction == EVICTION_MACHINE;
+    return ORDER(job_priority(second->request->job), job_priority(first->request->job))
+               ?: (by_size ? ORDER(second->amount.memory_bytes, first->amount.memory_bytes)
+                           : ORDER(first->ready, second->ready))
+               ?: ORDER(second->number, first->number);
+}
+
+static bool victim_helps(const Grant *grant, const Request *request) {
+    const Room *room = &grant->node->rooms[VIEW_SOON];
+    return grant->request->resources || room->exclusive || room_wants_empty(request) ||
+           !amount_fits(request->each, room->free);
+}
+
+/* Leaves in `victims` those that it took, in turn, and all that they bring marked. */
+static bool victims_take(Queue *queue, const QueueNode *node, const Request *request,
+                         GPtrArray *victims, GPtrArray *marked) {
+    unsigned taken = 0;
+    for (size_t i = 0; i < victims->len && !room_fits(node, VIEW_SOON, request); i++) {
+        Grant *grant = victims->pdata[i];
+        unsigned before = marked->len;
+        if (grant->leaving || !victim_helps(grant, request))
+            continue;
+        victim_mark(queue, grant, marked);
+        if (yield_is_fair(grant->request->job, request->job))
+            victims->pdata[taken++] = grant;
+        else
+            marks_undo(queue, marked, before);
+    }
+    g_ptr_array_set_size(victims, (int)taken);
+    return room_fits(node, VIEW_SOON, request);
+}
+
+/* A later, larger victim may have made an earlier one needless. `marked` ends with the victims'. */
+static void victims_spare(Queue *queue, const QueueNode *node, const Request *request,
+                          const GPtrArray *victims, GPtrArray *marked) {
+    for (unsigned i = victims->len; i--;) {
+        Grant *grant = victims->pdata[i];
+        const QueueJob *job = grant->request->job;
+        for (unsigned place = marked->len; place--;) {
+            const Grant *other = marked->pdata[place];
+            if (other == grant || (job->terms.gang && other->request->job == job))
+                ledger_mark(queue, g_ptr_array_steal_index(marked, place), false);
+        }
+        if (!room_fits(node, VIEW_SOON, request))
+            victim_mark(queue, grant, marked);
+    }
+}
+
+/* Marks as few as make the request fit there, or no one. */
+static bool node_clear(Queue *queue, const QueueNode *node, const Request *request,
+                       GPtrArray *marked) {
+    if (!node->preemptable || room_fits(node, VIEW_SOON, request))
+        return room_fits(node, VIEW_SOON, request);
+    g_autoptr(GPtrArray) victims = g_ptr_array_new();
+    LIST_FOR_EACH (link, node->grants)
+        if (grant_may_yield(link->data, request->job) &&
+            yield_is_fair(((const Grant *)link->data)->request->job, request->job))
+            g_ptr_array_add(victims, link->data);
+    g_ptr_array_sort_with_data(victims, victim_compare, queue);
+    unsigned before = marked->len;
+    bool cleared = victims_take(queue, node, request, victims, marked);
+    if (!cleared)
+        marks_undo(queue, marked, before);
+    else if (victims->len > 1)
+        victims_spare(queue, node, request, victims, marked);
+    return cleared;
+}
+
+static void cost_add(Cost *cost, const Grant *victim, int64_t now_ms) {
+    cost->priority = MIN(cost->priority, job_priority(victim->request->job));
+    cost->containers++;
+    cost->ready += victim->ready;
+    cost->run_ms += now_ms - victim->since_ms;
+    cost->largest_bytes = MAX(cost->largest_bytes, victim->amount.memory_bytes);
+    cost->oldest = MIN(cost->oldest, victim->number);
+}
+
+static int cost_compare(const Cost *one, const Cost *other, Eviction eviction) {
+    int order =
+        ORDER(other->priority, one->priority) ?: liking_compare(&one->liking, &other->liking);
+    if (order || !one->containers)
+        return order;
+    if (eviction == EVICTION_MACHINE)
+        order = ORDER(other->clearing, one->clearing)
+                    ?: ORDER(other->node->spec.size.memory_bytes, one->node->spec.size.memory_bytes)
+                    ?: ORDER(one->containers, other->containers)
+                    ?: ORDER(other->largest_bytes, one->largest_bytes);
+    else
+        order = ORDER(one->ready > 0, other->ready > 0)
+                    ?: ORDER(one->run_ms, other->run_ms) ?: ORDER(one->containers, other->containers);
+    return order ?: ORDER(other->oldest, one->oldest);
+}
+
+static bool node_is_clearing(const QueueNode *node) {
+    LIST_FOR_EACH (link, node->grants)
+        if (((const Grant *)link->data)->leaving)
+            return true;
+    return false;
+}
+
+/* The node that costs least, with its victims marked; or NULL. */
+static QueueNode *node_choose(Queue *queue, const Request *request, GPtrArray *marked) {
+    Floor floor = constraint_floor(queue, request, VIEW_SOON);
+    Eviction eviction = queue->cluster->eviction;
+    unsigned before = marked->len;
+    Cost best = {0};
+    for (size_t i = 0; i < queue->nodes->len; i++) {
+        QueueNode *node = queue->nodes->pdata[i];
+        if (!placement_allows(queue, node, request, VIEW_SOON, floor) ||
+            !node_clear(queue, node, request, marked))
+            continue;
+        Cost cost = {node, constraint_liking(node, request, VIEW_SOON, floor), NEVER,
+                     .oldest = NEVER};
+        for (size_t place = before; place < marked->len; place++)
+            cost_add(&cost, marked->pdata[place], queue->now_ms);
+        marks_undo(queue, marked, before);
+        cost.clearing = eviction == EVICTION_MACHINE && node_is_clearing(node);
+        if (!best.node ||
+            (cost_compare(&cost, &best, eviction)
+                 ?: placement_compare(queue, node, best.node, request, VIEW_SOON, floor)) < 0)
+            best = cost;
+    }
+    return best.node && node_clear(queue, best.node, request, marked) ? best.node : NULL;
+}
+
+static bool seats_find(Queue *queue, const GPtrArray *members, bool whole, Deal *deal) {
+    for (size_t i = 0; i < members->len; i++) {
+        Request *request = members->pdata[i];
+        for (int64_t copy = 0; copy < (whole ? request->waiting : 1); copy++) {
+            Seat seat = {request, node_choose(queue, request, deal->victims)};
+            if (!seat.node)
+                return false;
+            placement_try(seat, VIEW_SOON, +1);
+            g_array_append_val(deal->seats, seat);
+        }
+    }
+    return true;
+}
+
+bool evict_offer(Queue *queue, Request *request, Deal *deal) {
+    QueueJob *job = request->job;
+    bool whole = job->terms.gang;
+    g_autoptr(GPtrArray) members = whole ? placement_members(job->requests) : g_ptr_array_new();
+    if (!whole)
+        g_ptr_array_add(members, request);
+    Amount wanted = {0};
+    for (size_t i = 0; i < members->len; i++) {
+        const Request *member = members->pdata[i];
+        amount_add(&wanted, member->each, whole ? member->waiting : 1);
+    }
+    g_array_set_size(deal->seats, 0);
+    share_add(queue, job, wanted, 0, +1);
+    bool found = seats_find(queue, members, whole, deal);
+    share_add(queue, job, wanted, 0, -1);
+    placement_undo(deal->seats, VIEW_SOON);
+    for (size_t i = 0; i < deal->victims->len; i++)
+        ledger_mark(queue, deal->victims->pdata[i], false);
+    if (!found)
+        g_ptr_array_set_size(deal->victims, 0);
+    return deal->deferred = found;
+}

@@ -1,0 +1,26 @@
+/* The life of a grant, and all the counts that follow from it. One that needs victims is first only
+ * pledged: it counts as its job's, and keeps their room, but is handed out once they have gone. */
+#pragma once
+
+#include "sched/state.h"
+
+bool ledger_is_preemptable(const Grant *grant);
+
+/* Takes a grant out of what is held in the near future, or puts it back. Only that: so it serves
+ * for a trial, too. */
+void ledger_mark(Queue *queue, Grant *grant, bool leaving);
+
+/* Preempts the victims, and grants or pledges the seats. */
+void ledger_commit(Queue *queue, const Deal *deal);
+
+/* Grants a slice of a reservation. */
+void ledger_cut(Queue *queue, Request *request, Grant *reservation, Amount amount);
+
+/* Hands out one pledge whose room is free, if there is one. */
+bool ledger_redeem(Queue *queue);
+
+/* Puts back in line the pledges that are the job's, or that are on the node. One is NULL. */
+void ledger_revoke(Queue *queue, const QueueJob *job, const QueueNode *node);
+
+/* Keeps the status in step with a change in what a request is owed. */
+void ledger_owe(Queue *queue, Request *request, int64_t difference);

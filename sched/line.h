@@ -1,0 +1,36 @@
+/* A job's waiting requests, in lanes. A pass costs by the lane, however many requests each has. */
+#pragma once
+
+#include "sched/state.h"
+
+#define LANES_FOR_EACH(at, job)                                                                    \
+    for (GSequenceIter * (at) = g_sequence_get_begin_iter((job)->lanes);                           \
+         !g_sequence_iter_is_end(at); (at) = g_sequence_iter_next(at))
+
+void line_open(QueueJob *job);
+void line_close(QueueJob *job);
+
+/* Changes how many containers a request waits for. */
+void line_change(Queue *queue, Request *request, int64_t difference);
+
+/* Whether it waits for a lock, or because it or another is serial. */
+bool line_is_blocked(const Request *request);
+
+/* The job's first request that is not; or NULL. */
+Request *line_first(const QueueJob *job);
+
+/* Brings the lane's nodes up to date, and says whether it has any. */
+bool line_sift(const Queue *queue, Lane *lane);
+
+/* Makes the job's lanes look at every node again. */
+void line_forget(QueueJob *job);
+
+/* False if no request of the job could be placed now. */
+bool line_may_fit(const Queue *queue, QueueJob *job);
+
+/* Makes that answer exact again. It costs as much as a look at every lane. */
+void line_tighten(QueueJob *job);
+
+/* A request whose estimate is no longer than this, or NULL: the first, if one is near the lane's
+ * head, or else the longest. */
+Request *line_find_brief(const Lane *lane, int64_t most_ms);

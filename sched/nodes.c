@@ -1,0 +1,237 @@
+/* Nodes. */
+#include "sched/nodes.h"
+
+#include "conf/error.h"
+#include "sched/constraint.h"
+#include "sched/hold.h"
+#include "sched/ledger.h"
+#include "sched/room.h"
+#include "sched/share.h"
+
+static void node_describe(const Queue *queue, QueueNode *node, const Node *spec) {
+    Arena *arena = queue->arena;
+    const char *own[] = {arena_printf(arena, "node=%s", spec->name),
+                         spec->rack ? arena_printf(arena, "rack=%s", spec->rack) : NULL, NULL};
+    node->spec = *spec;
+    node->spec.size.memory_bytes -= spec->size.memory_bytes % queue->cluster->quantum_bytes;
+    node->labels = arena_join(arena, arena_append(arena, own, NULL), spec->attributes);
+    node->pools = NULL;
+    for (const Pool *pool = cluster_find_pool(queue->cluster, spec->pool ?: POOL_DEFAULT); pool;
+         pool = cluster_find_pool(queue->cluster, pool->parent))
+        node->pools = arena_append(arena, node->pools, pool->name);
+    node->active = constraint_is_active(node, queue->active);
+}
+
+static void rooms_fill(const Queue *queue, QueueNode *node) {
+    size_t count = 0;
+    while (node->spec.resources && node->spec.resources[count].name)
+        count++;
+    for (View view = 0; view < VIEWS; view++) {
+        node->rooms[view] = (Room){node->spec.size,
+                                   count ? arena_adopt(queue->arena, g_new(int64_t, count)) : NULL};
+        for (size_t i = 0; i < count; i++)
+            node->rooms[view].counted[i] = node->spec.resources[i].amount;
+    }
+}
+
+static void node_count(Queue *queue, const QueueNode *node, int sign) {
+    amount_add(&queue->whole, node->spec.size, sign);
+    amount_add(&queue->status.free, node->spec.size, sign);
+    share_recount(queue, &queue->top);
+}
+
+static void node_announce(Queue *queue, QueueNode *node) {
+    if (!node_is_open(node))
+        ledger_revoke(queue, NULL, node);
+    hold_disturb(node);
+    queue->outlook++;
+    room_gain(queue, node);
+}
+
+static void node_insert(Queue *queue, const Node *spec) {
+    QueueNode *node = arena_adopt(queue->arena, g_new0(QueueNode, 1));
+    node->index = ++queue->numbers;
+    node->recent.data = node;
+    node_describe(queue, node, spec);
+    rooms_fill(queue, node);
+    g_ptr_array_add(queue->nodes, node);
+    node_count(queue, node, +1);
+    node_announce(queue, node);
+}
+
+void nodes_open(Queue *queue) {
+    for (size_t i = 0; i < queue->cluster->nodes->len; i++)
+        node_insert(queue, cluster_node(queue->cluster, i));
+}
+
+static QueueNode *node_find(const Queue *queue, const char *name, GError **error) {
+    for (size_t i = 0; i < queue->nodes->len; i++)
+        if (g_str_equal(((const QueueNode *)queue->nodes->pdata[i])->spec.name, name))
+            return queue->nodes->pdata[i];
+    error_set(error, "there is no node \"%s\"", name);
+    return NULL;
+}
+
+static bool spec_check(const Queue *queue, const Node *spec, GError **error) {
+    const Cluster *cluster = queue->cluster;
+    if (spec->pool && !cluster_find_pool(cluster, spec->pool))
+        return error_set(error, "there is no pool \"%s\"", spec->pool);
+    return amount_fits((Amount){cluster->quantum_bytes, MILLICORES_LEAST}, spec->size) ||
+           error_set(error, "a node needs at least the quantum of %s, and 0.01 cores",
+                     size_format_exact(cluster->quantum_bytes).text);
+}
+
+static void state_tell(Queue *queue, const QueueNode *node) {
+    decision_add(queue, (Decision){DECISION_NODE, .node = node->spec.name, .state = node->state});
+}
+
+bool queue_add_node(Queue *queue, const Node *node, GError **error) {
+    if (node_find(queue, node->name, NULL))
+        return error_set(error, "there is a node \"%s\" already", node->name);
+    if (!spec_check(queue, node, error))
+        return false;
+    node_insert(queue, node);
+    state_tell(queue, queue->nodes->pdata[queue->nodes->len - 1]);
+    return true;
+}
+
+static void jobs_readmit(Queue *queue) {
+    LIST_FOR_EACH (link, queue->jobs) {
+        QueueJob *job = link->data;
+        g_autoptr(GError) error = NULL;
+        if (job == queue->reserver || !job->class || job->refused ||
+            queue_admit(queue, job, &error))
+            continue;
+        queue_withdraw(queue, job);
+        job->refused = true;
+        g_free(job->message);
+        job->message = g_strdup(error->message);
+        decision_add(
+            queue, (Decision){DECISION_REFUSE, NULL, job->terms.owner, job->message, error->code});
+    }
+}
+
+/* An idle reservation is no reason to keep a node. */
+static bool node_vacate(Queue *queue, QueueNode *node, const char *deed, GError **error) {
+    unsigned used = 0;
+    LIST_FOR_EACH (link, node->grants)
+        used += ((const Grant *)link->data)->request != &queue->reservation;
+    if (used)
+        return error_set(error, "%s can't be %s while it has %u container%s. Disable it, and wait.",
+                         node->spec.name, deed, used, count_plural(used));
+    ledger_revoke(queue, NULL, node);
+    while (node->grants.length)
+        queue_release(queue, g_queue_peek_head(&node->grants));
+    return true;
+}
+
+static bool node_is_resized(const QueueNode *node, const Node *spec, int64_t quantum_bytes) {
+    g_autoptr(GString) before = g_string_new(NULL);
+    g_autoptr(GString) after = g_string_new(NULL);
+    place_spell(before, NULL, node->spec.resources);
+    place_spell(after, NULL, spec->resources);
+    return node->spec.size.memory_bytes / quantum_bytes !=
+               spec->size.memory_bytes / quantum_bytes ||
+           node->spec.size.millicores != spec->size.millicores || !g_string_equal(before, after);
+}
+
+static void grants_tally(const QueueNode *node, int sign) {
+    LIST_FOR_EACH (link, node->grants)
+        constraint_tally(((Grant *)link->data)->request, node, sign);
+}
+
+bool queue_update_node(Queue *queue, const Node *node, GError **error) {
+    QueueNode *own = node_find(queue, node->name, error);
+    bool resized = own && node_is_resized(own, node, queue->cluster->quantum_bytes);
+    if (!own || !spec_check(queue, node, error) ||
+        (resized && !node_vacate(queue, own, "resized", error)))
+        return false;
+    ledger_revoke(queue, NULL, own);
+    node_count(queue, own, -1);
+    grants_tally(own, -1);
+    node_describe(queue, own, node);
+    grants_tally(own, +1);
+    if (resized)
+        rooms_fill(queue, own);
+    node_count(queue, own, +1);
+    node_announce(queue, own);
+    jobs_readmit(queue);
+    return true;
+}
+
+static void state_set(Queue *queue, QueueNode *node, NodeState state) {
+    if (state == node->state)
+        return;
+    queue->nodes_down += (state == NODE_DISABLED || state == NODE_LOST) - (node->state != NODE_UP);
+    node->state = state;
+    state_tell(queue, node);
+    node_announce(queue, node);
+}
+
+bool queue_remove_node(Queue *queue, const char *name, GError **error) {
+    QueueNode *node = node_find(queue, name, error);
+    if (!node || !node_vacate(queue, node, "removed", error))
+        return false;
+    state_set(queue, node, NODE_REMOVED);
+    g_ptr_array_remove(queue->nodes, node);
+    node_count(queue, node, -1);
+    jobs_readmit(queue);
+    return true;
+}
+
+bool queue_disable_node(Queue *queue, const char *name, int64_t until_ms, GError **error) {
+    QueueNode *node = node_find(queue, name, error);
+    if (node)
+        node->disabled_ms = until_ms;
+    queue->nodes_due_ms = 0;
+    return node;
+}
+
+bool queue_hear_node(Queue *queue, const char *name, bool heard, int64_t now_ms, GError **error) {
+    QueueNode *node = node_find(queue, name, error);
+    int64_t patience_ms = queue->cluster->heartbeat.interval_ms * queue->cluster->heartbeat.misses;
+    if (node)
+        node->silent_ms = heard ? 0 : node->silent_ms ?: now_ms + patience_ms;
+    queue->nodes_due_ms = 0;
+    return node;
+}
+
+void queue_activate(Queue *queue, Strings active) {
+    queue->active = active;
+    for (size_t i = 0; i < queue->nodes->len; i++) {
+        QueueNode *node = queue->nodes->pdata[i];
+        node->active = constraint_is_active(node, active);
+        node_announce(queue, node);
+    }
+}
+
+static void node_lose(Queue *queue, QueueNode *node) {
+    node->lost = true;
+    state_set(queue, node, NODE_LOST);
+    LIST_FOR_EACH (link, node->grants) {
+        Grant *grant = link->data;
+        if (grant->request == &queue->reservation)
+            continue;
+        queue_leaving(queue, grant);
+        decision_add(queue, (Decision){DECISION_LOSE, grant, grant->request->job->terms.owner});
+    }
+}
+
+void nodes_advance(Queue *queue) {
+    int64_t now_ms = queue->now_ms;
+    if (now_ms < queue->nodes_due_ms)
+        return;
+    queue->nodes_due_ms = NEVER;
+    for (size_t i = 0; i < queue->nodes->len; i++) {
+        QueueNode *node = queue->nodes->pdata[i];
+        if (!node->lost && node->silent_ms && node->silent_ms <= now_ms)
+            node_lose(queue, node);
+        node->lost &= node->silent_ms || node->grants.length;
+        bool disabled = node->disabled_ms > now_ms;
+        state_set(queue, node, node->lost ? NODE_LOST : disabled ? NODE_DISABLED : NODE_UP);
+        if (disabled)
+            queue->nodes_due_ms = MIN(queue->nodes_due_ms, node->disabled_ms);
+        if (!node->lost && node->silent_ms)
+            queue->nodes_due_ms = MIN(queue->nodes_due_ms, node->silent_ms);
+    }
+}

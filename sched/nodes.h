@@ -1,0 +1,28 @@
+/* Changes to the cluster while it runs. Each change of a node's state is told as a decision. */
+#pragma once
+
+#include "sched/queue.h"
+
+/* The node's strings are borrowed for as long as the queue lasts. */
+bool queue_add_node(Queue *queue, const Node *node, GError **error);
+
+/* Replaces the node of that name. Its size and resources may change only while it is vacant. */
+bool queue_update_node(Queue *queue, const Node *node, GError **error);
+
+/* Only while it is vacant. */
+bool queue_remove_node(Queue *queue, const char *name, GError **error);
+
+/* It keeps its work, and takes no more until then: NEVER, or 0 to enable it. */
+bool queue_disable_node(Queue *queue, const char *name, int64_t until_ms, GError **error);
+
+/* Its heartbeats have stopped, or have begun again. One that was lost rejoins once it is empty. */
+bool queue_hear_node(Queue *queue, const char *name, bool heard, int64_t now_ms, GError **error);
+
+/* Replaces the cluster's `active`, which is borrowed. */
+void queue_activate(Queue *queue, Strings active);
+
+/* The rest is for the queue itself. */
+void nodes_open(Queue *queue);
+
+/* Acts on what the time has brought. */
+void nodes_advance(Queue *queue);

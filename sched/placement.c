@@ -1,0 +1,98 @@
+/* Placement. */
+#include "sched/placement.h"
+
+#include "sched/hold.h"
+#include "sched/room.h"
+
+bool placement_is_over_allotment(const Queue *queue, const QueueJob *job, int64_t bytes) {
+    return job->account && job->account->held_bytes + bytes > queue->cluster->allotment_bytes;
+}
+
+bool placement_allows(const Queue *queue, const QueueNode *node, const Request *request, View view,
+                      Floor floor) {
+    const QueueJob *job = request->job;
+    bool open = view == VIEW_VACANT  ? node->active
+                : view == VIEW_LATER ? node_is_open(node) && hold_may_take(node, job)
+                                     : node_is_open(node) && hold_admits(queue, node, request);
+    return open && !constraint_unmet(node, request) && !constraint_crowded(node, request, floor) &&
+           !(job->account &&
+             placement_is_over_allotment(queue, job, room_size(node, request).memory_bytes));
+}
+
+int placement_compare(const Queue *queue, const QueueNode *one, const QueueNode *other,
+                      const Request *request, View view, Floor floor) {
+    int order = 0;
+    if (request->place || request->pool) {
+        Liking first = constraint_liking(one, request, view, floor);
+        Liking second = constraint_liking(other, request, view, floor);
+        order = liking_compare(&first, &second);
+    }
+    if (request->job->class->policy == POLICY_RESERVE)
+        order = order
+                    ?: ORDER(one->spec.size.memory_bytes, other->spec.size.memory_bytes)
+                    ?: ORDER(one->spec.size.millicores, other->spec.size.millicores);
+    double difference = room_fraction(one, view) - room_fraction(other, view);
+    int fuller = queue->cluster->placement % PLACEMENTS == PLACEMENT_PACK ? +1 : -1;
+    return order ?: fuller * ORDER(difference, 0) ?: ORDER(one->index, other->index);
+}
+
+QueueNode *placement_pick(const Queue *queue, const Request *request, View view,
+                          const GPtrArray *nodes) {
+    Floor floor = nodes->len ? constraint_floor(queue, request, view) : (Floor){0};
+    QueueNode *best = NULL;
+    for (size_t i = 0; i < nodes->len; i++) {
+        QueueNode *node = nodes->pdata[i];
+        if (room_fits(node, view, request) &&
+            (!best || placement_compare(queue, node, best, request, view, floor) < 0) &&
+            placement_allows(queue, node, request, view, floor))
+            best = node;
+    }
+    return best;
+}
+
+void placement_try(Seat seat, View view, int sign) {
+    Amount amount = room_size(seat.node, seat.request);
+    room_take(seat.node, view, seat.request, amount, sign);
+    if (view == VIEW_NOW)
+        room_take(seat.node, VIEW_SOON, seat.request, amount, sign);
+    constraint_tally(seat.request, seat.node, sign);
+    if (seat.request->job->account)
+        seat.request->job->account->held_bytes += sign * amount.memory_bytes;
+}
+
+void placement_undo(const GArray *seats, View view) {
+    for (size_t i = 0; i < seats->len; i++)
+        placement_try(g_array_index(seats, Seat, i), view, -1);
+}
+
+static int member_compare(const void *one, const void *other) {
+    Amount first = (*(Request *const *)one)->each;
+    Amount second = (*(Request *const *)other)->each;
+    return ORDER(second.memory_bytes, first.memory_bytes)
+               ?: ORDER(second.millicores, first.millicores);
+}
+
+GPtrArray *placement_members(const GPtrArray *requests) {
+    GPtrArray *members = g_ptr_array_new();
+    for (size_t i = 0; i < requests->len; i++)
+        if (((const Request *)requests->pdata[i])->lane)
+            g_ptr_array_add(members, requests->pdata[i]);
+    g_ptr_array_sort(members, member_compare);
+    return members;
+}
+
+const Request *placement_whole(const Queue *queue, const GPtrArray *members, View view,
+                               GArray *seats) {
+    for (size_t i = 0; i < members->len; i++) {
+        Request *request = members->pdata[i];
+        const GPtrArray *nodes = view == VIEW_NOW ? request->lane->nodes : queue->nodes;
+        for (int64_t copy = 0; copy < request->waiting; copy++) {
+            Seat seat = {request, placement_pick(queue, request, view, nodes)};
+            if (!seat.node)
+                return request;
+            placement_try(seat, view, +1);
+            g_array_append_val(seats, seat);
+        }
+    }
+    return NULL;
+}

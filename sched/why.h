@@ -1,0 +1,18 @@
+/* Says why a request waits. */
+#pragma once
+
+#include "sched/queue.h"
+
+typedef struct {
+    const char *node; /* NULL if it holds for every node */
+    const char *kind; /* one word, for programs */
+    const char *text;
+    const char *resource; /* for a shortfall, which has the next three; cores are in thousandths */
+    int64_t asked;
+    int64_t used;
+    int64_t available;
+    Grant *const *awaited; /* for a hold: the containers that it waits for there, ending in NULL */
+} Hindrance;
+
+/* An array of Hindrance, whose text belongs to `arena`. It is complete after a pass. */
+GArray *queue_why(const Queue *queue, const Request *request, Arena *arena);
