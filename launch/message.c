@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 const char *const STREAM_NAMES[STREAMS] = {"stdout", "stderr"};
-const char *const REASON_NAMES[] = {"exit",      "signal",   "timeout",
-                                    "oom",       "heap-oom", "launch-failed",
-                                    "cancelled", "lost",     "peer-failed"};
+const char *const REASON_NAMES[] = {"exit",        "signal",        "timeout",   "oom",
+                                    "heap-oom",    "launch-failed", "cancelled", "lost",
+                                    "peer-failed", "preempted",     "stopped"};
 
 typedef struct {
     GByteArray *out; /* NULL when reading */

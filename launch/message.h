@@ -23,6 +23,8 @@ typedef enum {
     REASON_CANCELLED,
     REASON_LOST,
     REASON_PEER_FAILED,
+    REASON_PREEMPTED,
+    REASON_STOPPED,
 } Reason;
 
 extern const char *const REASON_NAMES[];

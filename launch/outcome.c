@@ -75,20 +75,38 @@ static void memory_describe(GString *text, const Launch *launch, const Evidence 
                         limit.text, advice);
 }
 
+const char *stop_describe(Stop stop, int64_t timeout_ms, int64_t wall_ms, Arena *arena) {
+    Figure wall = time_format(wall_ms);
+    switch (stop.reason) {
+    case REASON_TIMEOUT:
+        return arena_printf(arena, "timed out: its %slimit is %s.",
+                            stop.job_timeout_ms ? "job's " : "",
+                            time_format(stop.job_timeout_ms ?: timeout_ms).text);
+    case REASON_CANCELLED:
+        return arena_printf(arena, "was cancelled after %s.", wall.text);
+    case REASON_PEER_FAILED:
+        return arena_printf(arena, "was stopped after %s, because another task failed.", wall.text);
+    case REASON_PREEMPTED:
+        return arena_printf(arena, "was preempted after %s.", wall.text);
+    case REASON_STOPPED:
+        return arena_printf(arena, "was stopped after %s, when it was no longer needed.",
+                            wall.text);
+    default:
+        return NULL;
+    }
+}
+
 static void reason_describe(GString *text, const Launch *launch, const Evidence *evidence,
-                            const Exit *exit) {
+                            const Exit *exit, Arena *arena) {
     Figure wall = time_format(evidence->wall_ms);
+    const char *stopped = evidence->survivors ? NULL
+                                              : stop_describe(evidence->stop, launch->timeout_ms,
+                                                              evidence->wall_ms, arena);
     if (exit->reason == REASON_OOM || exit->reason == REASON_HEAP_OOM)
         memory_describe(text, launch, evidence, exit->reason);
-    else if (exit->reason == REASON_TIMEOUT)
-        g_string_printf(text, "timed out: its %slimit is %s.%s",
-                        evidence->stop.job_timeout_ms ? "job's " : "",
-                        time_format(evidence->stop.job_timeout_ms ?: launch->timeout_ms).text,
+    else if (stopped)
+        g_string_printf(text, "%s%s", stopped,
                         evidence->stacks ? " Its threads' stacks are in its output." : "");
-    else if (exit->reason == REASON_CANCELLED)
-        g_string_printf(text, "was cancelled after %s.", wall.text);
-    else if (exit->reason == REASON_PEER_FAILED)
-        g_string_printf(text, "was stopped after %s, because another task failed.", wall.text);
     else if (evidence->survivors)
         g_string_assign(text, "left processes that KILL did not end.");
     else if (exit->reason == REASON_LOST)
@@ -125,7 +143,7 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
         .forks_refused = evidence->usage.forks_refused,
     };
     g_autoptr(GString) text = g_string_new(NULL);
-    reason_describe(text, launch, evidence, &exit);
+    reason_describe(text, launch, evidence, &exit, arena);
     if (exit.forks_refused)
         remark_add(text, arena_printf(arena,
                                       "It reached its limit of %" PRId64

@@ -20,5 +20,8 @@ typedef struct {
 /* Its text belongs to `arena`. */
 Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena);
 
+/* What an Exit says of an order to stop; NULL if that is not its cause. */
+const char *stop_describe(Stop stop, int64_t timeout_ms, int64_t wall_ms, Arena *arena);
+
 /* "SIGKILL", or "signal 40". */
 Figure signal_format(int signal);

@@ -1,11 +1,13 @@
 skerry_library(runner
   SOURCES commands/doctor.c commands/dry_run.c commands/foreground.c commands/options.c
-          commands/report.c commands/run.c commands/schema.c commands/workload.c
-          engine/agenda.c engine/engine.c engine/event.c engine/host.c engine/keepers.c
-          engine/orphans.c engine/plan.c engine/signals.c engine/terms.c engine/words.c
+          commands/report.c commands/run.c commands/schema.c commands/simulate.c commands/sources.c
+          commands/workload.c
+          engine/agenda.c engine/attempt.c engine/course.c engine/engine.c engine/event.c
+          engine/host.c engine/keepers.c engine/orphans.c engine/plan.c engine/signals.c
+          engine/simulator.c engine/terms.c engine/words.c
           report/console.c report/excerpt.c report/html.c report/junit.c report/live.c
-          report/markup.c report/merge.c report/outlet.c report/reports.c report/text.c
-          report/timeline.c
+          report/markup.c report/merge.c report/outlet.c report/reports.c report/tallies.c
+          report/text.c report/timeline.c report/waits.c
           store/event_log.c store/history.c store/home.c store/record.c store/run_folder.c
           suite/choice.c suite/ctest.c suite/fixtures.c suite/listing.c suite/shard.c
   USES skerry_launch skerry_sched PkgConfig::UV PkgConfig::SQLITE PkgConfig::EXPAT)

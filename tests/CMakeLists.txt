@@ -1,6 +1,6 @@
 # A unit test links all of one library and nothing above it, so a wrong dependency fails here.
 function(skerry_unit_test name library)
-  add_executable(test_${name} unit/test_${name}.c)
+  add_executable(test_${name} unit/test_${name}.c ${ARGN})
   target_link_libraries(test_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,skerry_${library}>"
                                              PkgConfig::CMOCKA)
   target_compile_options(test_${name} PRIVATE -Wno-unused-parameter)
@@ -11,10 +11,13 @@ endfunction()
 skerry_unit_test(units conf)
 skerry_unit_test(each conf)
 skerry_unit_test(queue sched)
+skerry_unit_test(nodes sched)
+skerry_unit_test(histories sched unit/world.c)
 skerry_unit_test(place sandbox)
 skerry_unit_test(log launch)
 skerry_unit_test(runtime launch)
 skerry_unit_test(engine runner)
+skerry_unit_test(simulations runner unit/world.c)
 
 find_package(Threads REQUIRED)
 foreach(program load probe)
@@ -35,7 +38,7 @@ endforeach()
 
 # Any build compiles the fuzz targets, so that they keep up with the readers.
 add_custom_target(fuzz)
-foreach(reader size time job_file listing profile junit)
+foreach(reader size time job_file cluster_file listing profile junit)
   if(SKERRY_FUZZ)
     add_executable(fuzz_${reader} fuzz/fuzz_${reader}.c)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

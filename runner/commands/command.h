@@ -21,4 +21,4 @@ typedef struct {
     int (*main)(char **words, GError **error);
 } Command;
 
-extern const Command COMMAND_RUN, COMMAND_REPORT, COMMAND_DOCTOR, COMMAND_SCHEMA;
+extern const Command COMMAND_RUN, COMMAND_SIMULATE, COMMAND_REPORT, COMMAND_DOCTOR, COMMAND_SCHEMA;

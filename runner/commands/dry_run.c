@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "runner/engine/engine.h"
 #include "runner/engine/plan.h"
 #include "runner/engine/terms.h"
 #include "runner/report/text.h"
@@ -30,27 +31,35 @@ static void task_print_json(const Job *job, const Task *task, Amount amount) {
     json_dumpf(object, stdout, JSON_STYLE);
 }
 
-static bool job_admit(const Workload *workload, const Job *job, const Cluster *cluster,
-                      GError **error) {
-    g_autoptr(Queue) queue = queue_new(cluster);
-    Plan plan = {"", "", "", "", cluster->heap_slack, .profiles = workload->profiles};
-    for (size_t place = 0; place < job->tasks->len; place++) {
-        const Task *task = job_task(job, place);
-        Allocation sample = {.job = job, .task = task, .amount = terms_request(cluster, task).each};
-        if (!queue_admit(queue, task->name, sample.amount, error) ||
-            !plan_check(&plan, &sample, error))
-            return false;
-    }
-    return true;
+static void on_event(void *plan, const Event *event) {
+    (void)plan, (void)event;
+}
+
+static int64_t on_clock(void *plan) {
+    (void)plan;
+    return 0;
+}
+
+static bool on_admit(void *plan, const Allocation *sample, GError **error) {
+    return plan_check(plan, sample, error);
+}
+
+/* Submits them to an engine that never schedules. */
+static bool jobs_admit(const Workload *workload, GError **error) {
+    Plan plan = {"", "", "", "", workload->cluster->heap_slack, .profiles = workload->profiles};
+    Engine *engine = engine_new(workload->cluster, (EngineRules){0},
+                                &(EngineHooks){&plan, on_event, on_clock, on_admit});
+    bool admitted = true;
+    for (size_t i = 0; admitted && i < workload->jobs->len; i++)
+        admitted = engine_submit(engine, workload->jobs->pdata[i], (int64_t)i + 1, error);
+    engine_free(engine);
+    return admitted;
 }
 
 bool dry_run_show(const Workload *workload, const RunOptions *options, GError **error) {
     const GPtrArray *jobs = workload->jobs;
-    g_autoptr(Cluster) cluster =
-        workload_fit(workload, budget_resolve(options->budget, capacity_measure()));
-    for (size_t i = 0; i < jobs->len; i++)
-        if (!job_admit(workload, jobs->pdata[i], cluster, error))
-            return false;
+    if (!workload_fit(workload, options, capacity_measure(), error) || !jobs_admit(workload, error))
+        return false;
     for (size_t i = 0; i < workload->notices->len; i++) {
         g_autofree char *line = text_printable(workload->notices->pdata[i]);
         (void)fprintf(stderr, "skerry: %s\n", line);
@@ -60,7 +69,7 @@ bool dry_run_show(const Workload *workload, const RunOptions *options, GError **
         const Job *job = jobs->pdata[i];
         for (size_t place = 0; place < job->tasks->len; place++) {
             const Task *task = job_task(job, place);
-            Amount amount = terms_request(cluster, task).each;
+            Amount amount = terms_request(workload->cluster, job, task).each;
             printf("%s", options->json && (i || place) ? ",\n" : "");
             if (options->json)
                 task_print_json(job, task, amount);

@@ -29,7 +29,6 @@ typedef struct {
     EventLog *log;
     Console *console;
     Host *host;
-    Cluster *cluster;
     Engine *engine;
     Plan plan;
     int status;
@@ -160,6 +159,7 @@ static bool foreground_open(Foreground *run, GError **error) {
            reports_check(&options->reports, error) &&
            (run->log = event_log_open(run->folder->path, options->events, &run->signals, error)) &&
            signals_open(&run->signals, &run->loop, error) && foreground_take_host(run, error) &&
+           workload_fit(run->workload, options, run->host->capacity, error) &&
            reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, NULL, error) &&
            run_folder_begin(run->folder, jobs->len, error) && event_log_begin(run->log, error);
 }
@@ -167,13 +167,11 @@ static bool foreground_open(Foreground *run, GError **error) {
 static void foreground_plan(Foreground *run) {
     const Workload *workload = run->workload;
     struct stat input;
-    run->cluster =
-        workload_fit(workload, budget_resolve(run->options->budget, run->host->capacity));
     run->plan = (Plan){run->folder->path,
                        workload->home,
                        run->host->tmp,
                        run->host->mark,
-                       run->cluster->heap_slack,
+                       workload->cluster->heap_slack,
                        run->options->log_max_bytes,
                        .profiles = workload->profiles};
     run->input_start = workload->single ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
@@ -202,7 +200,7 @@ static void foreground_assemble(Foreground *run) {
         run->plan.echo[STREAM_STDERR] = STDERR_FILENO;
     }
     run->console = console_new(&style, &run->signals);
-    run->engine = engine_new(run->cluster,
+    run->engine = engine_new(workload->cluster,
                              (EngineRules){keepers_most(run->host->keepers), options->fail_fast},
                              &(EngineHooks){run, on_event, on_clock, on_admit, on_launch, on_stop});
     run->signals.hooks = (SignalHooks){run, on_interrupt, on_pause};
@@ -225,7 +223,8 @@ static void foreground_submit(Foreground *run) {
         for (size_t place = 0; place < job->tasks->len; place++)
             sandboxed |= job_task(job, place)->sandbox != SANDBOX_NONE;
     }
-    g_autoptr(GPtrArray) notices = host_notices(run->host, sandboxed, run->options->budget);
+    g_autoptr(GPtrArray) notices =
+        host_notices(run->host, sandboxed, run->workload->cluster->budget);
     notices_show(run, notices);
     notices_show(run, run->workload->notices);
 }
@@ -299,7 +298,6 @@ static void foreground_close(Foreground *run) {
     if (run->engine && reports_wanted(&run->options->reports))
         foreground_report(run);
     g_clear_pointer(&run->engine, engine_free);
-    g_clear_pointer(&run->cluster, cluster_free);
     g_clear_pointer(&run->console, console_free);
     g_clear_pointer(&run->log, event_log_free);
     g_clear_pointer(&run->folder, run_folder_free);

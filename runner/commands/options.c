@@ -12,7 +12,7 @@ enum { OPTIONS_MOST = 64, CODE_LONG = 256, HELP_COLUMN = 28 };
 typedef struct {
     int count;
     const Key *keys[OPTIONS_MOST];
-    void *targets[OPTIONS_MOST];
+    const OptionGroup *groups[OPTIONS_MOST];
     const char *names[OPTIONS_MOST + 1];
     struct option longs[OPTIONS_MOST + 1];
     char letters[2 * OPTIONS_MOST + 3];
@@ -53,12 +53,12 @@ static void help_print(const Command *command, const OptionGroup *groups) {
     key_print(&HELP_KEY);
 }
 
-static void table_add(Table *table, const Key *key, void *target) {
+static void table_add(Table *table, const Key *key, const OptionGroup *group) {
     int place = table->count++;
     g_assert(place < OPTIONS_MOST);
     bool valued = key->type != KEY_SWITCH;
     table->keys[place] = key;
-    table->targets[place] = target;
+    table->groups[place] = group;
     table->names[place] = key->name;
     table->longs[place] = (struct option){key->name, valued, NULL, CODE_LONG + place};
     g_strlcat(table->letters, (char[]){key->letter, valued ? ':' : 0, 0}, sizeof table->letters);
@@ -92,7 +92,12 @@ static bool option_take(const Command *command, const Table *table, int code, co
     if (faulty)
         return error_set(error, "--%s %s", key->name,
                          code == ':' ? "needs a value" : "takes no value");
-    if (key_set(key, table->targets[place], optarg, scope, error))
+    const OptionGroup *group = table->groups[place];
+    if (group->given) {
+        g_ptr_array_add(group->given, (Key *)key);
+        g_ptr_array_add(group->given, optarg);
+    }
+    if (key_set(key, group->target, optarg, scope, error))
         return true;
     if (is_long)
         g_prefix_error(error, "--%s: ", key->name);
@@ -105,11 +110,11 @@ char **options_parse(const Command *command, const OptionGroup *groups, char **w
                      const KeyScope *scope, GError **error) {
     Table table = {.letters = "+:"};
     bool help = false;
-    table_add(&table, &HELP_KEY, &help);
+    table_add(&table, &HELP_KEY, &(OptionGroup){.target = &help});
     for (const OptionGroup *group = groups; group->keys; group++)
         for (const Key *key = group->keys; key->name; key++)
             if (!key->flagless)
-                table_add(&table, key, group->target);
+                table_add(&table, key, group);
     int count = (int)g_strv_length(words);
     for (optind = 0; !help;) {
         const char *word = words[MAX(optind, 1)];

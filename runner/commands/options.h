@@ -8,6 +8,7 @@ typedef struct {
     const char *title; /* NULL continues the group before */
     const Key *keys;
     void *target;
+    GPtrArray *given; /* gets each Key that is used, and then its text; may be NULL */
 } OptionGroup;
 
 /* Returns the words that follow the options. Returns NULL with an error, or without one if help was

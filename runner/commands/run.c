@@ -77,21 +77,19 @@ static bool sources_check(const RunOptions *options, GError **error) {
 
 static int run_main(char **words, GError **error) {
     g_autoptr(Job) job = job_new();
-    RunOptions options = {.model.task = task_initial(), .output = OUTPUT_UNSET};
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    RunOptions options = {.model.job = job, .given = given, .output = OUTPUT_UNSET};
     keys_set_initial(RUN_KEYS, &options);
     const OptionGroup groups[] = {{"What to run", SOURCE_KEYS, &options},
                                   {"Which tasks", CHOICE_KEYS, &options.choice},
-                                  {"Each container", TASK_KEYS, &options.model.task},
+                                  {"Each container", TASK_KEYS, &options.model.task, given},
                                   {NULL, JOB_KEYS, job},
-                                  {"The budget", BUDGET_KEYS, &options.budget},
+                                  {"The cluster", CLUSTER_OPTION_KEYS, &options.cluster},
                                   {"The run", RUN_KEYS, &options},
                                   {NULL, REPORT_KEYS, &options.reports},
                                   {0}};
     words = options_parse(&COMMAND_RUN, groups, words, &(KeyScope){job->arena, job->folder}, error);
     options.model.task.command = words && *words ? (Strings)words : NULL;
-    options.model.network = job->network;
-    if (options.job_files)
-        options.model.name = g_steal_pointer(&options.model.task.name);
     bool usable = words && sources_check(&options, error) &&
                   reports_check_apart(&options.reports, options.events, error);
     g_autoptr(Workload) workload = usable ? workload_new(&options, error) : NULL;

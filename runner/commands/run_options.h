@@ -1,6 +1,7 @@
-/* The options of skerry run. */
+/* The options of skerry run, and of skerry simulate. */
 #pragma once
 
+#include "conf/cluster.h"
 #include "conf/job_file.h"
 #include "runner/engine/host.h"
 #include "runner/report/console.h"
@@ -10,11 +11,13 @@
 
 typedef struct {
     JobModel model;
+    const GPtrArray *given; /* the options that set its task: each Key, and then its text */
     const char *each;
     Strings job_files;
     CtestOptions ctest;
     Choice choice;
-    Amount budget; /* 0 for what was not given */
+    ClusterOptions cluster;
+    int64_t until_ms;
     Enforce enforce;
     const char *out;
     const char *events;

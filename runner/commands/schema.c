@@ -1,6 +1,8 @@
-/* skerry schema: prints a JSON Schema of job files, made from the tables that read them. */
+/* skerry schema: prints a JSON Schema of job files or cluster files, made from the tables that read
+ * them. */
 #include <stdio.h>
 
+#include "conf/cluster.h"
 #include "conf/error.h"
 #include "conf/job.h"
 #include "runner/commands/options.h"
@@ -10,10 +12,12 @@
 #define WORD "{\"type\": [\"string\", \"number\", \"boolean\", \"null\"]}"
 #define LIST "{\"type\": [\"array\", \"string\", \"number\", \"boolean\"], \"items\": " WORD "}"
 #define DECIMAL "([0-9]+\\\\.?[0-9]*|\\\\.[0-9]+)"
-#define TASK "{\"$ref\": \"#/definitions/task\"}"
 
 /* A scalar is taken as typed, so what an editor sees as a number or a boolean is text here too. */
 static const char *const SHAPES[] = {
+    [KEY_SWITCH] =
+        "{\"enum\": [true, false, \"true\", \"false\", \"yes\", \"no\", \"on\", \"off\"]}",
+    [KEY_FRACTION] = "{\"type\": [\"number\", \"string\"], \"minimum\": 0, \"maximum\": 0.5}",
     [KEY_SIZE] = "{\"type\": \"string\", \"pattern\": \"^ *" DECIMAL
                  " *([KkMmGgTt][Ii]?[Bb]?|[Bb](ytes?)?) *$\"}",
     [KEY_TIME] = "{\"type\": [\"string\", \"number\"], \"minimum\": 0, \"pattern\": \"^ *(" DECIMAL
@@ -31,20 +35,29 @@ static const char *const SHAPES[] = {
     [KEY_WORDS] = LIST,
     [KEY_COMMAND] = LIST,
     [KEY_JSON] = "{}",
-    [KEY_TASK] = "{\"allOf\": [" TASK "]}",
-    [KEY_TASKS] = "{\"type\": \"array\", \"minItems\": 1, \"items\": " TASK "}",
+    [KEY_LABELS] = "{\"type\": \"object\", \"additionalProperties\": " LIST "}",
+    [KEY_RESOURCES] =
+        "{\"type\": \"object\", \"additionalProperties\": {\"type\": [\"integer\", \"string\"]}}",
 };
 
 static const Key KEYS[] = {
-    {"json", 0, KEY_SWITCH, .help = "changes nothing: a schema is JSON"},
+    {"cluster", 0, KEY_SWITCH, 0, .help = "of cluster files, instead of job files"},
+    {"json", 0, KEY_SWITCH, sizeof(bool), .help = "changes nothing: a schema is JSON"},
     {0},
 };
 
 static json_t *keys_schema(const Key *keys);
 
+/* A task's keys are written out once. */
+static json_t *map_schema(const Key *key) {
+    json_t *map = key->keys == TASK_KEYS
+                      ? json_pack("{s[{ss}]}", "allOf", "$ref", "#/definitions/task")
+                      : keys_schema(key->keys);
+    return key->type == KEY_MAPS ? json_pack("{ss so}", "type", "array", "items", map) : map;
+}
+
 static json_t *key_schema(const Key *key) {
-    json_t *schema =
-        key->type == KEY_GROUP ? keys_schema(key->keys) : json_loads(SHAPES[key->type], 0, NULL);
+    json_t *schema = key->keys ? map_schema(key) : json_loads(SHAPES[key->type], 0, NULL);
     json_object_set_new(schema, "description", json_string(key->help));
     for (Strings choice = key->choices; choice && *choice; choice++)
         json_array_append_new(json_object_get(schema, "enum"), json_string(*choice));
@@ -54,8 +67,9 @@ static json_t *key_schema(const Key *key) {
     }
     if (key->initial)
         json_object_set_new(schema, "default",
-                            key->type == KEY_COUNT ? json_loads(key->initial, JSON_DECODE_ANY, NULL)
-                                                   : json_string(key->initial));
+                            key->type == KEY_COUNT || key->type == KEY_FRACTION
+                                ? json_loads(key->initial, JSON_DECODE_ANY, NULL)
+                                : json_string(key->initial));
     return schema;
 }
 
@@ -68,16 +82,20 @@ static json_t *keys_schema(const Key *keys) {
 }
 
 static int schema_main(char **words, GError **error) {
-    const OptionGroup groups[] = {{"Options", KEYS, &(bool){false}}, {0}};
+    bool switches[2] = {0};
+    const OptionGroup groups[] = {{"Options", KEYS, switches}, {0}};
     words = options_parse(&COMMAND_SCHEMA, groups, words, &(KeyScope){0}, error);
     if (words && *words)
         error_set(error, "schema takes no arguments, but was given \"%s\"", *words);
     if (!words || *error)
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
-    json_auto_t *schema = json_pack(
-        "{ss ss s[s] s{so}}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
-        "A Skerry job", "required", "tasks", "definitions", "task", keys_schema(TASK_KEYS));
-    json_object_update_new(schema, keys_schema(JOB_KEYS));
+    bool cluster = switches[0];
+    json_auto_t *schema =
+        json_pack("{ss ss so s{so}}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
+                  cluster ? "A Skerry cluster" : "A Skerry job", "required",
+                  cluster ? json_array() : json_pack("[s]", "tasks"), "definitions", "task",
+                  keys_schema(TASK_KEYS));
+    json_object_update_new(schema, keys_schema(cluster ? CLUSTER_KEYS : JOB_KEYS));
     json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     putchar('\n');
     return EXIT_SUCCESS;
@@ -85,7 +103,7 @@ static int schema_main(char **words, GError **error) {
 
 const Command COMMAND_SCHEMA = {
     "schema",
-    "print a JSON Schema of job files, for editors",
-    "skerry schema",
+    "print a JSON Schema of job files or cluster files, for editors",
+    "skerry schema [--cluster]",
     schema_main,
 };

@@ -8,6 +8,7 @@ typedef struct {
     GPtrArray *jobs; /* of Job; never empty, though an empty shard's one job is */
     bool single;     /* one command and one copy, which stands in for Skerry */
     GPtrArray *notices;
+    Cluster *cluster;
     GHashTable *profiles;        /* of GBytes, by path */
     bool isolations[ISOLATIONS]; /* those that it needs */
     char *home;
@@ -18,5 +19,6 @@ Workload *workload_new(const RunOptions *options, GError **error);
 void workload_free(Workload *workload);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workload, workload_free)
 
-/* The cluster for this budget. A single command gets all of it, but for what it asked for. */
-Cluster *workload_fit(const Workload *workload, Amount budget);
+/* Settles the cluster. A single command gets a whole node, but for what it asked for. */
+bool workload_fit(const Workload *workload, const RunOptions *options, Amount usable,
+                  GError **error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runner/engine/event.h"
+#include "sched/why.h"
 
 typedef struct Engine Engine;
 
@@ -10,7 +11,7 @@ typedef struct {
     void *context;
     void (*emit)(void *context, const Event *event);
     int64_t (*clock_ms)(void *context);
-    /* Whether a task could ever be launched in a container like this one. */
+    /* Whether a task could ever be launched in a container like this one. May be NULL. */
     bool (*admit)(void *context, const Allocation *sample, GError **error);
     /* On success, engine_exited must follow, and engine_started before it if it does start. */
     bool (*launch)(void *context, Allocation *allocation, GError **error);
@@ -40,7 +41,20 @@ void engine_pause(Engine *engine, bool paused);
 /* Fills in the tasks that are next in line, and returns how many. */
 size_t engine_peek(const Engine *engine, const Task **tasks, size_t most);
 
+typedef struct {
+    const Job *job;
+    const Task *task;
+    int64_t copies;
+    const Hindrance *hindrances;
+    size_t count;
+} Wait;
+
+/* An array of Wait, for the first tasks that have asked for containers and not got them all. */
+GArray *engine_why(const Engine *engine, size_t most, Arena *arena);
+
+/* It is ready at once, unless its task says when. Then engine_ready must follow. */
 void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced);
+void engine_ready(Engine *engine, Allocation *allocation);
 
 /* Its main process has ended, and its daemons go on. What waits for it may start. */
 void engine_lingering(Engine *engine, Allocation *allocation, const Exit *exit);

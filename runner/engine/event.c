@@ -7,7 +7,7 @@
 
 const char *const VERDICT_NAMES[] = {"passed", "failed", "skipped", "flaky", "not_run", "retry"};
 
-static const char *const RESULT_NAMES[] = {"passed", "failed", "cancelled"};
+const char *const RESULT_NAMES[] = {"passed", "failed", "cancelled"};
 
 const char *verdict_words(Verdict verdict) {
     return verdict == VERDICT_NOT_RUN ? "not run" : VERDICT_NAMES[verdict];
@@ -35,6 +35,7 @@ static void put_text(json_t *object, const char *key, const char *text) {
 static void submitted_put(json_t *object, const Event *event) {
     put_text(object, "class", event->job->class_name);
     put_text(object, "user", event->job->user);
+    put(object, "gang", json_boolean(event->job->gang));
     put_text(object, "source", event->job->source);
     put_number(object, "copies", job_count_copies(event->job));
     put_number(object, "budget_memory_bytes", event->budget.memory_bytes);
@@ -42,8 +43,9 @@ static void submitted_put(json_t *object, const Event *event) {
 }
 
 static void refused_put(json_t *object, const Event *event) {
-    put_text(object, "reason", "too-large");
-    put_text(object, "message", event->refusal);
+    const char *const reasons[] = {"too-large", "no-such-node", "bad-class"};
+    put_text(object, "reason", reasons[event->refusal->code]);
+    put_text(object, "message", event->refusal->message);
 }
 
 static void resized_put(json_t *object, const Event *event) {
@@ -69,7 +71,7 @@ static void omitted_put(json_t *object, const Event *event) {
 }
 
 static void started_put(json_t *object, const Event *event) {
-    put_number(object, "pid", event->pid);
+    put_number(object, "pid", event->allocation->pid);
 }
 
 static void exited_put(json_t *object, const Event *event) {
@@ -97,8 +99,7 @@ static void exited_put(json_t *object, const Event *event) {
 }
 
 static void released_put(json_t *object, const Event *event) {
-    (void)event;
-    put_text(object, "reason", "exited");
+    put_text(object, "reason", event->allocation->launched ? "exited" : "released");
 }
 
 static void status_put(json_t *object, const Event *event) {

@@ -43,6 +43,8 @@ const char *verdict_words(Verdict verdict);
 
 typedef enum { RESULT_PASSED, RESULT_FAILED, RESULT_CANCELLED } Result;
 
+extern const char *const RESULT_NAMES[];
+
 /* What was really in force. */
 typedef struct {
     Enforcer memory;
@@ -66,8 +68,13 @@ typedef struct {
     const char *dir;
     Enforced enforced;
     Amount lingering; /* what its daemons may keep, if it sets up a fixture */
-    Grant grant;
+    int64_t waited_ms;
+    pid_t pid;
+    void *holder; /* for whatever launched it */
+    Grant *grant;
     GList link;
+    bool launched;
+    bool ready;
     bool stopped;
 } Allocation;
 
@@ -78,8 +85,7 @@ typedef struct {
     const Allocation *allocation; /* for a container's events */
     union {
         Amount budget;
-        const char *refusal;
-        pid_t pid;
+        const GError *refusal; /* its code is a Refusal */
         struct {
             const Exit *exit;
             Verdict verdict;

@@ -135,7 +135,7 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *tas
     variables_find(plan, allocation, values);
     return (launch->command = words_make(task, launch, values, arena, error)) &&
            environment_make(plan, allocation, values, launch, error) &&
-           runtime_size(launch, plan->heap_slack, arena, error);
+           runtime_size(launch, (double)plan->heap_slack / 1000, arena, error);
 }
 
 bool plan_check(const Plan *plan, const Allocation *sample, GError **error) {

@@ -1,19 +1,24 @@
 /* Terms. */
 #include "runner/engine/terms.h"
 
-enum { MILLICORES_LEAST = 10 };
-
-Request terms_request(const Cluster *cluster, const Task *task) {
+/* A test's COST is no time, and a gang's member may start long after its grant. */
+Request terms_request(const Cluster *cluster, const Job *job, const Task *task) {
     const Test *test = task->test;
     Amount asked = task->amount;
-    if (!test)
-        return (Request){.each = cluster_size_grant(cluster, asked)};
-    int64_t all = cluster_largest(cluster).millicores;
-    asked.millicores = test->serial ? all : MIN(asked.millicores, all);
-    return (Request){.each = cluster_size_grant(cluster, asked),
-                     .locks = test->locks,
-                     .exclusive = test->serial,
-                     .elastic = true};
+    if (test && (test->serial || asked.millicores)) {
+        int64_t all = cluster_largest(cluster, MILLICORES_MAX).millicores;
+        asked.millicores = test->serial ? all : MIN(asked.millicores, all);
+    }
+    return (Request){.name = task->name,
+                     .each = cluster_size_grant(cluster, asked),
+                     .count = task->count,
+                     .resources = task->resources,
+                     .place = task->place,
+                     .estimate_ms = test || (job->gang && task->edge_count) ? 0 : task->estimate_ms,
+                     .role = task->service ? ROLE_SERVICE : ROLE_WORKER,
+                     .locks = test ? test->locks : NULL,
+                     .serial = test && test->serial,
+                     .elastic = test};
 }
 
 /* A part of what it was granted, so that however many linger, something is left for the rest. */
@@ -33,7 +38,11 @@ static void remark_add(const Allocation *allocation, Exit *exit, const char *rem
 static TestResult exit_judge(const Allocation *allocation, Exit *exit) {
     const Task *task = allocation->task;
     if (exit->reason != REASON_EXIT)
+        return exit->reason == REASON_STOPPED ? TEST_PASSED : TEST_FAILED;
+    if (task->service) {
+        remark_add(allocation, exit, "A service must run until the other tasks are done");
         return TEST_FAILED;
+    }
     if (!task->test)
         return !exit->exit_code                     ? TEST_PASSED
                : exit->exit_code == task->skip_code ? TEST_SKIPPED
@@ -60,15 +69,13 @@ Verdict terms_judge(const Allocation *allocation, Exit *exit) {
     }
 }
 
-bool terms_outgrown(const Allocation *allocation, Exit *exit, int64_t budget_bytes) {
+int64_t terms_outgrown(const Cluster *cluster, const Allocation *allocation, const Exit *exit) {
     const Task *task = allocation->task;
+    Amount asked = allocation->grant->request->each;
     if (!task->test || task->amount.memory_bytes ||
-        allocation->grant.request->each.memory_bytes >= budget_bytes ||
         (exit->reason != REASON_OOM && exit->reason != REASON_HEAP_OOM && !exit->cramped))
-        return false;
-    exit->message = arena_printf(allocation->arena,
-                                 "outgrew its share of %s, so it runs again with the whole budget. "
-                                 "Give it its own memory to save that time.",
-                                 size_format(allocation->amount.memory_bytes).text);
-    return true;
+        return 0;
+    int64_t most_bytes = cluster_largest(cluster, asked.millicores).memory_bytes;
+    bool grown = allocation->attempt > 1 && asked.memory_bytes == most_bytes;
+    return grown || allocation->amount.memory_bytes == most_bytes ? 0 : most_bytes;
 }

@@ -3,7 +3,7 @@
 
 #include "runner/engine/event.h"
 
-Request terms_request(const Cluster *cluster, const Task *task);
+Request terms_request(const Cluster *cluster, const Job *job, const Task *task);
 
 /* The part of its grant that a test's daemons may keep; nothing, unless it sets up a fixture. */
 Amount terms_lingering(const Allocation *allocation);
@@ -11,6 +11,6 @@ Amount terms_lingering(const Allocation *allocation);
 /* Passed, failed, skipped or flaky. The exit's message may get more to say. */
 Verdict terms_judge(const Allocation *allocation, Exit *exit);
 
-/* Whether a test failed only for a share of memory that no one chose for it. CTest would have let
- * it use the machine, so it runs again with the whole budget, and that uses no retry. */
-bool terms_outgrown(const Allocation *allocation, Exit *exit, int64_t budget_bytes);
+/* A test may fail only for a share of memory that no one chose for it, though CTest would have let
+ * it use the machine. Then this is the memory of a whole node; otherwise 0. */
+int64_t terms_outgrown(const Cluster *cluster, const Allocation *allocation, const Exit *exit);

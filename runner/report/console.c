@@ -174,7 +174,9 @@ static const char *attempt_describe(const Console *console, const Allocation *al
         g_string_append(text, " passed.");
     else
         g_string_append_printf(text, " (%s)", time_format(exit->wall_ms).text);
-    if (allocation->attempt > 1 || (verdict == VERDICT_RETRY && allocation->attempts > 1))
+    if (verdict == VERDICT_RETRY && exit->reason == REASON_PREEMPTED)
+        g_string_append(text, " It will run again.");
+    else if (allocation->attempt > 1 || (verdict == VERDICT_RETRY && allocation->attempts > 1))
         g_string_append_printf(text, " That was attempt %" PRId64 " of %" PRId64 ".",
                                allocation->attempt, allocation->attempts);
     return arena_copy(allocation->arena, text->str);
@@ -193,7 +195,8 @@ static void single_show(Console *console, const Event *event, const char *descri
 
 static void progress_show(Console *console, const Event *event, const char *description) {
     Verdict verdict = event->exited.verdict;
-    bool failed = verdict == VERDICT_FAILED || verdict == VERDICT_RETRY;
+    bool failed = verdict == VERDICT_FAILED ||
+                  (verdict == VERDICT_RETRY && event->exited.exit->reason != REASON_PREEMPTED);
     console->decided += verdict != VERDICT_RETRY;
     console->failed += verdict == VERDICT_FAILED;
     if (failed || event->exited.exit->log_error || !console->style.quiet)

@@ -17,22 +17,34 @@ static void name_write(GString *out, const Record *record, const CopyRecord *cop
     markup_text(out, name, -1);
 }
 
+static void counts_write(GString *out, const Record *record, const int64_t counts[VERDICTS]) {
+    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
+        if (counts[verdict] || verdict == VERDICT_PASSED)
+            g_string_append_printf(out, "<b class=%s>%" PRId64 " %s</b> ", VERDICT_NAMES[verdict],
+                                   counts[verdict], verdict_words(verdict));
+    g_string_append_printf(out, "in %s, from ", time_format(record->elapsed_ms).text);
+    markup_text(out, ((const JobRecord *)record->jobs->pdata[0])->time, -1);
+}
+
+/* A simulation has no verdict, and may well stop before its jobs do. */
 static void head_write(GString *out, const Record *record) {
     int64_t counts[VERDICTS] = {0};
     g_autoptr(GString) problems = g_string_new(NULL);
     for (size_t i = 0; i < record->jobs->len; i++) {
-        job_record_count(record->jobs->pdata[i], counts);
-        g_autofree char *problem = job_record_problem(record->jobs->pdata[i]);
-        if (!problem)
+        const JobRecord *job = record->jobs->pdata[i];
+        job_record_count(job, counts);
+        g_autofree char *problem = job_record_problem(job);
+        if (!problem || (record->simulated && !job->refusal))
             continue;
         markup_text(g_string_append(problems, "<p class=problem>"), problem, -1);
         g_string_append(problems, "</p>\n");
     }
-    const JobRecord *first = record->jobs->pdata[0];
-    const char *result =
-        counts[VERDICT_FAILED] || counts[VERDICT_NOT_RUN] || problems->len ? "failed" : "passed";
+    bool failed = counts[VERDICT_FAILED] || counts[VERDICT_NOT_RUN] || problems->len;
+    const char *result = record->simulated ? "simulated" : failed ? "failed" : "passed";
     g_autoptr(GString) title = g_string_new(NULL);
-    markup_text(title, first->name, -1);
+    markup_text(title,
+                record->jobs->len ? ((const JobRecord *)record->jobs->pdata[0])->name : "no job",
+                -1);
     if (record->jobs->len > 1)
         g_string_append_printf(title, " and %u more", record->jobs->len - 1);
     g_string_append_printf(out,
@@ -43,12 +55,10 @@ static void head_write(GString *out, const Record *record) {
                            "<title>%1$s: %2$s</title><style>\n%3$s</style>\n<h1>%1$s <b "
                            "class=%2$s>%2$s</b></h1><p id=counts>",
                            title->str, result, STYLE);
-    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
-        if (counts[verdict] || verdict == VERDICT_PASSED)
-            g_string_append_printf(out, "<b class=%s>%" PRId64 " %s</b> ", VERDICT_NAMES[verdict],
-                                   counts[verdict], verdict_words(verdict));
-    g_string_append_printf(out, "in %s, from ", time_format(record->elapsed_ms).text);
-    markup_text(out, first->time, -1);
+    if (record->simulated)
+        g_string_append_printf(out, "%s on a fake clock", time_format(record->elapsed_ms).text);
+    else
+        counts_write(out, record, counts);
     g_string_append_printf(out, "</p>\n%s", problems->str);
 }
 
@@ -76,7 +86,7 @@ static void failures_write(GString *out, const Record *record) {
     int64_t log_bytes = markup_log_share(record, true);
     size_t count = 0;
     for (size_t place = 0; place < record->attempts->len; place++) {
-        if (((const AttemptRecord *)record->attempts->pdata[place])->verdict != VERDICT_FAILED)
+        if (!timeline_shows_failure(record, record->attempts->pdata[place]))
             continue;
         g_string_append(out,
                         count++ ? "" : "<section id=failures><h2>Failures</h2><div class=list>\n");
@@ -113,7 +123,7 @@ static void row_write(GString *out, const Record *record, const CopyRecord *copy
     name_write(g_string_append(out, "<tr><td>"), record, copy);
     g_string_append_printf(out, "<td><b class=%s>%s</b>", VERDICT_NAMES[copy->verdict],
                            verdict_words(copy->verdict));
-    if (!last) {
+    if (!last || copy->verdict == VERDICT_NOT_RUN) {
         markup_text(g_string_append(out, "<td colspan=6>"), copy->message, -1);
         return;
     }
@@ -151,6 +161,7 @@ void html_write(GString *out, const Record *record) {
     head_write(out, record);
     timeline_write(out, record);
     failures_write(out, record);
-    table_write(out, record);
+    if (!record->simulated)
+        table_write(out, record);
     g_string_append(out, "</html>\n");
 }

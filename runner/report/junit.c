@@ -90,7 +90,9 @@ static void case_write(Writer *writer, const CopyRecord *copy, const AttemptReco
     }
     for (size_t i = 0; (failed || copy->verdict == VERDICT_FLAKY) && i + 1 < copy->attempts->len;
          i++)
-        earlier_write(writer, failed ? "rerunFailure" : "flakyFailure", copy->attempts->pdata[i]);
+        if (((const AttemptRecord *)copy->attempts->pdata[i])->verdict == VERDICT_FAILED)
+            earlier_write(writer, failed ? "rerunFailure" : "flakyFailure",
+                          copy->attempts->pdata[i]);
     if (last)
         logs_write(writer, last);
     g_string_append(writer->cases, "    </testcase>\n");
@@ -162,7 +164,7 @@ static void copy_write(Writer *writer, const CopyRecord *copy) {
     const GPtrArray *attempts = copy->attempts;
     const AttemptRecord *last = attempts->len ? attempts->pdata[attempts->len - 1] : NULL;
     bool merged = last && last->dir && files_merge(writer, copy, last);
-    if (!last && copy->verdict != VERDICT_SKIPPED)
+    if (copy->verdict == VERDICT_NOT_RUN)
         error_write(writer, copy->job, copy->name, "not_run", copy->message);
     else if (!merged || copy->verdict != VERDICT_PASSED)
         case_write(writer, copy, last);

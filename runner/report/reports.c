@@ -29,14 +29,14 @@ bool reports_wanted(const Reports *reports) {
     return reports->paths[REPORT_JUNIT] || reports->paths[REPORT_HTML];
 }
 
-static bool path_is_stdout(const char *path) {
+bool report_path_is_stdout(const char *path) {
     return g_str_equal(path, "-") || descriptor_is_path(STDOUT_FILENO, path);
 }
 
 /* A pipe or a device is written to, never replaced. */
 static bool path_is_stream(const char *path) {
     struct stat status;
-    return path_is_stdout(path) || descriptor_is_path(STDERR_FILENO, path) ||
+    return report_path_is_stdout(path) || descriptor_is_path(STDERR_FILENO, path) ||
            (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
 }
 
@@ -48,7 +48,7 @@ static bool path_check(const char *path) {
     if (g_str_has_suffix(path, "/") || g_file_test(path, G_FILE_TEST_IS_DIR))
         return !(errno = EISDIR);
     if (path_is_stream(path))
-        return path_is_stdout(path) || access(path, W_OK) == 0;
+        return report_path_is_stdout(path) || access(path, W_OK) == 0;
     g_autofree char *real = path_follow(path);
     g_autofree char *trial = g_strconcat(real, ".XXXXXX", NULL);
     int fd = g_mkstemp(trial);
@@ -81,7 +81,7 @@ static bool stream_write(const char *path, const GString *text, GError **error) 
     sigaddset(&interruptions, SIGINT);
     sigaddset(&interruptions, SIGTERM);
     sigprocmask(SIG_UNBLOCK, &interruptions, NULL);
-    FILE *file = path_is_stdout(path) ? stdout : fopen(path, "ae");
+    FILE *file = report_path_is_stdout(path) ? stdout : fopen(path, "ae");
     bool written = file && fwrite(text->str, 1, text->len, file) == text->len;
     written = file && (file == stdout ? fflush(file) : fclose(file)) == 0 && written;
     return written || error_set_errno(error, "cannot write a report to %s", path);

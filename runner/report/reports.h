@@ -14,6 +14,7 @@ typedef struct {
 
 extern const Key REPORT_KEYS[];
 
+bool report_path_is_stdout(const char *path);
 bool reports_wanted(const Reports *reports);
 
 /* Fails if two go to one place, or one to where `events`, which may be NULL, do. */

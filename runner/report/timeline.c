@@ -5,13 +5,29 @@
 
 #include "runner/report/markup.h"
 
-enum { TICKS = 10, TALL_LANES_MOST = 32 };
+enum { TICKS = 10, TALL_LANES_MOST = 32, NAMED_JOBS_MOST = 40 };
+
+/* A node's part of the chart. */
+typedef struct {
+    const char *name;
+    GArray *ends_ms; /* of int64_t, for each lane */
+    GString *bars;
+} Band;
 
 static const int ZOOMS[] = {1, 8, 64};
 
 char *timeline_name(const Record *record, const CopyRecord *copy) {
     return record->jobs->len > 1 ? g_strconcat(copy->job->name, "/", copy->name, NULL)
                                  : g_strdup(copy->name);
+}
+
+bool timeline_shows_failure(const Record *record, const AttemptRecord *attempt) {
+    return attempt->verdict == VERDICT_FAILED && !(record->simulated && attempt->end_ms == UNKNOWN);
+}
+
+/* Far from red, which is for failures, and from the job before. */
+static int job_hue(const JobRecord *job) {
+    return 70 + (int)((job->place * 89 + 140) % 240);
 }
 
 static double time_percent(const Record *record, int64_t ms) {
@@ -55,13 +71,23 @@ static void bar_write(GString *out, const Record *record, size_t place, GArray *
     int64_t end_ms = attempt_end_ms(record, attempt);
     double width = time_percent(record, end_ms - attempt->begin_ms);
     g_autofree char *name = timeline_name(record, attempt->copy);
+    bool failed = timeline_shows_failure(record, attempt);
+    bool plain =
+        attempt->verdict == VERDICT_PASSED || (attempt->verdict == VERDICT_FAILED && !failed);
     g_autofree char *title =
-        g_strdup_printf("%s: %s after %s", name, VERDICT_NAMES[attempt->verdict],
+        g_strdup_printf("%s: %s after %s", name,
+                        attempt->verdict == VERDICT_RETRY || attempt->verdict == VERDICT_FAILED
+                            ? attempt->reason
+                            : verdict_words(attempt->verdict),
                         time_format(end_ms - attempt->begin_ms).text);
-    g_string_append_printf(out, "<a class=%s style='left:%.4f%%;width:%.4f%%;--lane:%zu'",
-                           VERDICT_NAMES[attempt->verdict], time_percent(record, attempt->begin_ms),
-                           width, lane_take(ends_ms, attempt->begin_ms, end_ms));
-    if (attempt->verdict == VERDICT_FAILED)
+    g_string_append_printf(out, "<a class=%s style='left:%.4f%%;width:%.4f%%;--lane:%zu",
+                           plain ? "passed" : VERDICT_NAMES[attempt->verdict],
+                           time_percent(record, attempt->begin_ms), width,
+                           lane_take(ends_ms, attempt->begin_ms, end_ms));
+    if (record->jobs->len > 1 && (plain || attempt->verdict == VERDICT_RETRY))
+        g_string_append_printf(out, ";--tone:hsl(%d 50%% 38%%)", job_hue(attempt->copy->job));
+    g_string_append_c(out, '\'');
+    if (failed)
         g_string_append_printf(out, " href=#a%zu", place);
     markup_attribute(out, "title", title);
     g_string_append_c(out, '>');
@@ -71,14 +97,56 @@ static void bar_write(GString *out, const Record *record, size_t place, GArray *
     g_string_append(out, "</a>\n");
 }
 
+static void band_free(void *band) {
+    g_array_unref(((Band *)band)->ends_ms);
+    g_string_free(((Band *)band)->bars, true);
+    g_free(band);
+}
+
+static int band_compare(const void *one, const void *other) {
+    return strverscmp((*(Band *const *)one)->name, (*(Band *const *)other)->name);
+}
+
+static void legend_write(GString *out, const Record *record) {
+    bool yielded = false;
+    for (size_t i = 0; i < record->attempts->len; i++)
+        yielded |= ((const AttemptRecord *)record->attempts->pdata[i])->verdict == VERDICT_RETRY;
+    for (size_t i = 0; record->jobs->len > 1 && i < MIN(record->jobs->len, NAMED_JOBS_MOST); i++) {
+        const JobRecord *job = record->jobs->pdata[i];
+        g_string_append_printf(out, " <b style='--tone:hsl(%d 50%% 38%%)'>", job_hue(job));
+        markup_text(out, job->name, -1);
+        g_string_append(out, "</b>");
+    }
+    g_string_append(out, yielded ? " <b class=retry>preempted</b>" : "");
+}
+
 static void bars_write(GString *out, const Record *record) {
-    g_autoptr(GArray) ends_ms = g_array_new(false, true, sizeof(int64_t));
-    g_autoptr(GString) bars = g_string_new(NULL);
-    for (size_t place = 0; place < record->attempts->len; place++)
-        bar_write(bars, record, place, ends_ms);
-    g_string_append_printf(out, "<h3>Containers</h3><div id=bars class=%s style='--lanes:%u'>\n",
-                           ends_ms->len > TALL_LANES_MOST ? "thin" : "tall", ends_ms->len);
-    g_string_append(g_string_append(out, bars->str), "</div>\n");
+    g_autoptr(GPtrArray) bands = g_ptr_array_new_with_free_func(band_free);
+    g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
+    unsigned lanes = 0;
+    for (size_t place = 0; place < record->attempts->len; place++) {
+        const char *node = ((const AttemptRecord *)record->attempts->pdata[place])->node;
+        Band *band = g_hash_table_lookup(by_node, node);
+        if (!band) {
+            band = g_new(Band, 1);
+            *band = (Band){node, g_array_new(false, true, sizeof(int64_t)), g_string_new(NULL)};
+            g_ptr_array_add(bands, band);
+            g_hash_table_insert(by_node, (char *)node, band);
+        }
+        lanes -= band->ends_ms->len;
+        bar_write(band->bars, record, place, band->ends_ms);
+        lanes += band->ends_ms->len;
+    }
+    g_ptr_array_sort(bands, band_compare);
+    g_string_append_printf(out, "<div id=bars class=%s>\n",
+                           lanes > TALL_LANES_MOST ? "thin" : "tall");
+    for (size_t i = 0; i < bands->len; i++) {
+        const Band *band = bands->pdata[i];
+        markup_text(g_string_append(out, "<h3>Containers <small>on "), band->name, -1);
+        g_string_append_printf(out, "</small></h3><div style='--lanes:%u'>\n%s</div>\n",
+                               band->ends_ms->len, band->bars->str);
+    }
+    g_string_append(out, "</div>\n");
 }
 
 static void levels_write(GString *out, const Record *record, bool memory) {
@@ -111,6 +179,7 @@ void timeline_write(GString *out, const Record *record) {
         g_string_append_printf(
             out, "<input type=radio name=zoom id=z%1$d%2$s><label for=z%1$d>%1$d×</label>\n",
             ZOOMS[i], i ? "" : " checked");
+    legend_write(out, record);
     g_string_append(out, "<div class=window><div class=sheet>\n");
     for (size_t i = 0; i < G_N_ELEMENTS(ZOOMS); i++)
         axis_write(out, record, ZOOMS[i]);

@@ -9,3 +9,6 @@ void timeline_write(GString *out, const Record *record);
 
 /* JOB/NAME if the run has several jobs. */
 char *timeline_name(const Record *record, const CopyRecord *copy);
+
+/* What still runs when a simulation stops has not failed. */
+bool timeline_shows_failure(const Record *record, const AttemptRecord *attempt);

@@ -10,7 +10,8 @@ typedef struct CopyRecord CopyRecord;
 /* A figure that was not measured is UNKNOWN. */
 typedef struct {
     const CopyRecord *copy;
-    Verdict verdict;
+    Verdict verdict; /* VERDICT_RETRY if it was preempted, or never launched */
+    const char *node;
     const char *reason; /* "unfinished" if the events stop before its exit */
     const char *message;
     const char *dir; /* NULL if it has none */
@@ -34,11 +35,13 @@ struct CopyRecord {
 };
 
 struct JobRecord {
+    size_t place;
     const char *name;
     const char *source;
     const char *time;
     const char *refusal; /* or NULL */
     int64_t submitted_copies;
+    bool gang;
     bool finished;
     GPtrArray *copies; /* of CopyRecord: those that the events name */
 };
@@ -56,7 +59,17 @@ typedef struct {
     GArray *levels;      /* of Level */
     Amount budget;
     int64_t elapsed_ms;
+    bool simulated;
 } Record;
+
+/* Makes a record from events, one by one. `run` is its folder; NULL for a simulation. */
+typedef struct Recorder Recorder;
+
+Recorder *recorder_new(const char *run);
+void recorder_add(Recorder *recorder, json_t *event);
+
+/* Frees the recorder. */
+Record *recorder_finish(Recorder *recorder);
 
 /* The run may be live, or may have been killed: a last line that is cut short is left out. */
 Record *record_read(const char *run, GError **error);

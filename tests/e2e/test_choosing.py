@@ -134,15 +134,15 @@ def test_the_longest_start_first_and_losing_the_timings_costs_only_that(skerry):
     assert skerry.chosen("-f", "suite.yaml") == ["brief", "middling", "long"]
 
 
-def test_an_estimate_counts_for_all_that_it_waits_for(skerry):
-    run = skerry.job("""
-        defaults: {command: "true"}
+def test_a_timing_counts_for_all_that_it_waits_for(skerry):
+    text = """
         tasks:
-          - {name: alone, estimate: 5s}
-          - {name: early, estimate: 1s}
-          - {name: late, estimate: 6s, after: early}
-        """, "-j1")
-    assert run.order == ["early", "late", "alone"]
+          - {name: alone, command: "true", estimate: 1h}
+          - {name: early, command: "true"}
+          - {name: late, command: sleep 1, after: early}
+        """
+    assert skerry.job(text, "-j1").order == ["alone", "early", "late"]
+    assert skerry.chosen("-f", "suite.yaml") == ["early", "late", "alone"]
 
 
 @pytest.mark.parametrize("newer", [False, True])

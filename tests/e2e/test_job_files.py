@@ -47,7 +47,7 @@ TASK = "tasks:\n  - command: touch ran\n"
 @pytest.mark.parametrize("text, place, cause", [
     (TASK + "    memroy: 1G", "3:5", 'unknown key "memroy" (did you mean "memory"?)'),
     (TASK + "    jvm: {mian: A}", "3:11", 'did you mean "main"'),
-    (TASK + "memory: 1G", "3:1", 'It belongs in a task, or in "defaults"'),
+    (TASK + "memory: 1G", "3:1", 'It belongs in "defaults", or in a task'),
     (TASK + "    command: ls", "3:5", '"command" is repeated'),
     (TASK + "    env: {A: 1, A: 2}", "3:17", '"A" is repeated'),
     (TASK + "    memory: 64", "3:13", "unit"),

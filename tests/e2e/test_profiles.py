@@ -5,8 +5,6 @@ import platform
 
 import pytest
 
-pytestmark = pytest.mark.host
-
 NATIVE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 # Prints how a harmless call ends, with each of several arguments.
 CALLER = """import os

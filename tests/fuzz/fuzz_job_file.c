@@ -1,4 +1,5 @@
 /* Job files. */
+#include "conf/document.h"
 #include "conf/graph.h"
 #include "conf/job_file.h"
 #include "tests/fuzz/fuzz.h"
@@ -7,10 +8,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autofree char *text = fuzz_text(data, size);
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
-    bool read = job_file_parse("a.yaml", text, &(JobModel){.task = task_initial()}, jobs, &error);
-    if (!fuzz_accepted(read, error))
-        g_assert(g_str_has_prefix(error->message, "a.yaml:") &&
-                 g_ascii_isdigit(error->message[strlen("a.yaml:")]));
+    g_autoptr(Job) model = job_new();
+    const Value *documents = documents_parse(text, model->arena, &error);
+    bool read = documents &&
+                job_file_read("a.yaml", documents,
+                              &(JobModel){NULL, model, task_initial(), size % 2}, jobs, &error);
+    g_assert(fuzz_accepted(read, error) || g_ascii_isdigit(*error->message));
     for (size_t i = 0; i < jobs->len; i++) {
         int64_t copies = job_count_copies(jobs->pdata[i]);
         graph_sort(jobs->pdata[i]);

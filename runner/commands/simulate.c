@@ -1,0 +1,122 @@
+/* skerry simulate: plays job files on a cluster, with a fake clock and no processes. */
+#include "conf/error.h"
+#include "runner/commands/options.h"
+#include "runner/commands/workload.h"
+#include "runner/engine/simulator.h"
+#include "runner/report/tallies.h"
+#include "runner/report/text.h"
+#include "runner/report/waits.h"
+#include "sandbox/capacity.h"
+
+enum { WAITS_PRINTED_MOST = 10, WAITS_LISTED_MOST = 100 };
+
+static const Key KEYS[] = {
+    {"job-file", 'f', KEY_TEXTS, offsetof(RunOptions, job_files), .placeholder = "FILE",
+     .help = "jobs in YAML or JSON; may be repeated"},
+    {"until", 0, KEY_TIME, offsetof(RunOptions, until_ms), 0, 100 * YEAR_MS,
+     .help = "stop at this time, and say why what still waits does"},
+    {"events", 0, KEY_TEXT, offsetof(RunOptions, events), .placeholder = "FILE",
+     .help = "write the events; - is stdout"},
+    {"html", 0, KEY_TEXT, offsetof(RunOptions, reports.paths[REPORT_HTML]), .placeholder = "FILE",
+     .help = "write a timeline; - is stdout"},
+    {"json", 0, KEY_SWITCH, offsetof(RunOptions, json), .help = "print the figures as JSON"},
+    {0},
+};
+
+typedef struct {
+    Tallies *tallies;
+    FILE *events; /* or NULL, as is the next */
+    Recorder *recorder;
+} Audience;
+
+/* The date is the fake clock's too, so that the same input gives the same events. */
+static void on_event(void *context, const Event *event) {
+    const Audience *audience = context;
+    tallies_follow(audience->tallies, event);
+    if (!audience->events && !audience->recorder)
+        return;
+    json_auto_t *object = event_json(event, event->elapsed_ms * G_TIME_SPAN_MILLISECOND);
+    g_autofree char *line = audience->events ? json_dumps(object, JSON_STYLE) : NULL;
+    if (line)
+        (void)fprintf(audience->events, "%s\n", line);
+    if (audience->recorder)
+        recorder_add(audience->recorder, object);
+}
+
+static bool stdout_is_taken(const RunOptions *options) {
+    return (options->events && report_path_is_stdout(options->events)) ||
+           (options->reports.paths[REPORT_HTML] &&
+            report_path_is_stdout(options->reports.paths[REPORT_HTML]));
+}
+
+static void figures_show(const RunOptions *options, const Simulator *simulator,
+                         const Tallies *tallies, int64_t end_ms) {
+    FILE *out = stdout_is_taken(options) ? stderr : stdout;
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GArray) waits = engine_why(
+        simulator_engine(simulator), options->json ? WAITS_LISTED_MOST : WAITS_PRINTED_MOST, arena);
+    json_auto_t *figures = tallies_json(tallies, end_ms);
+    if (options->json) {
+        json_object_set_new(figures, "waiting", waits_json(waits));
+        json_dumpf(figures, out, JSON_STYLE);
+        (void)fputc('\n', out);
+        return;
+    }
+    tallies_print(figures, out);
+    if (json_is_null(json_object_get(figures, "makespan_ms")) && options->until_ms == NEVER)
+        (void)fprintf(out,
+                      "\nNothing happens after %s. A task with no \"estimate\" runs for ever.\n",
+                      time_format(end_ms).text);
+    waits_print(waits, out);
+}
+
+static bool simulation_play(const Workload *workload, const RunOptions *options, GError **error) {
+    g_autoptr(Tallies) tallies = tallies_new(workload->cluster->budget);
+    Audience audience = {tallies};
+    if (options->events &&
+        !(audience.events =
+              report_path_is_stdout(options->events) ? stdout : fopen(options->events, "we")))
+        return error_set_errno(error, "cannot write events to %s", options->events);
+    audience.recorder = reports_wanted(&options->reports) ? recorder_new(NULL) : NULL;
+    g_autoptr(Simulator) simulator = simulator_new(workload->cluster, on_event, &audience);
+    int64_t end_ms = simulator_play(simulator, workload->jobs, options->until_ms);
+    g_autoptr(Record) record = audience.recorder ? recorder_finish(audience.recorder) : NULL;
+    if (audience.events && audience.events != stdout &&
+        (ferror(audience.events) | fclose(audience.events)))
+        return error_set_errno(error, "cannot write events to %s", options->events);
+    figures_show(options, simulator, tallies, end_ms);
+    if (!record)
+        return true;
+    record->elapsed_ms = end_ms;
+    return reports_write(&options->reports, record, error);
+}
+
+static int simulate_main(char **words, GError **error) {
+    g_autoptr(Job) job = job_new();
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    RunOptions options = {
+        .model = {.job = job, .simulated = true}, .given = given, .until_ms = NEVER};
+    const OptionGroup groups[] = {{"The simulation", KEYS, &options},
+                                  {"The cluster", CLUSTER_OPTION_KEYS, &options.cluster},
+                                  {"Defaults, as for run", TASK_KEYS, &options.model.task, given},
+                                  {NULL, JOB_KEYS, job},
+                                  {0}};
+    words = options_parse(&COMMAND_SIMULATE, groups, words, &(KeyScope){job->arena, job->folder},
+                          error);
+    if (words && (*words || !options.job_files))
+        error_set(error, "simulate takes job files, as in `skerry simulate -f jobs.yaml`");
+    bool usable = words && !*error &&
+                  reports_check_apart(&options.reports, options.events, error) &&
+                  reports_check(&options.reports, error);
+    g_autoptr(Workload) workload = usable ? workload_new(&options, error) : NULL;
+    if (workload && workload_fit(workload, &options, capacity_measure(), error))
+        simulation_play(workload, &options, error);
+    return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+}
+
+const Command COMMAND_SIMULATE = {
+    "simulate",
+    "play job files on a cluster, with a fake clock and no processes",
+    "skerry simulate [--config FILE] [--until TIME] [--events FILE] -f JOB.yaml [-f ...]",
+    simulate_main,
+};

@@ -1,0 +1,147 @@
+/* Sources. The cluster comes first, since its defaults lie beneath every task's keys. */
+#include "runner/commands/sources.h"
+
+#include <sys/stat.h>
+
+#include "conf/cluster_file.h"
+#include "conf/document.h"
+#include "conf/each.h"
+#include "conf/error.h"
+#include "conf/input.h"
+#include "conf/variable.h"
+
+static bool paths_are_one_file(const char *input, const char *output) {
+    struct stat one;
+    struct stat other;
+    return output && stat(g_str_equal(input, "-") ? "/dev/stdin" : input, &one) == 0 &&
+           stat(output, &other) == 0 && S_ISREG(one.st_mode) && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+bool source_protect(const RunOptions *options, const char *path, GError **error) {
+    const char *const outputs[] = {options->events, options->reports.paths[REPORT_JUNIT],
+                                   options->reports.paths[REPORT_HTML]};
+    for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
+        if (paths_are_one_file(path, outputs[i]))
+            return error_set(error, "writing to %s would overwrite an input of this run",
+                             outputs[i]);
+    return true;
+}
+
+char *source_take(const RunOptions *options, const char *path, GError **error) {
+    return source_protect(options, path, error) ? input_read(path, error) : NULL;
+}
+
+static bool command_fill(Job *job, const RunOptions *options, Task model, GError **error) {
+    job->name = model.name =
+        model.name ?: arena_adopt(job->arena, g_path_get_basename(*model.command));
+    g_autofree char *words = g_strjoinv(" ", (char **)model.command);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, words, -1);
+    /* A command line may hold a secret, so only its digest is recorded. */
+    job->source = arena_printf(job->arena, "%s#%.12s", job->folder, digest);
+    if (!options->each)
+        return g_array_append_val(job->tasks, model);
+    g_autofree char *list = source_take(options, options->each, error);
+    if (!list || each_add_tasks(job, &model, list, error))
+        return list;
+    g_prefix_error(error, "%s: ", input_name(options->each));
+    return false;
+}
+
+static bool file_blame(const char *path, GError **error) {
+    g_prefix_error(error, "%s:", input_name(path));
+    return false;
+}
+
+/* Adds each job file's documents to `files`. */
+static bool files_parse(const RunOptions *options, Arena *arena, GPtrArray *files, GError **error) {
+    for (Strings path = options->job_files; path && *path; path++) {
+        g_autofree char *text = source_take(options, *path, error);
+        const Value *documents = text ? documents_parse(text, arena, error) : NULL;
+        if (!documents)
+            return text && file_blame(*path, error);
+        g_ptr_array_add(files, (Value *)documents);
+    }
+    return true;
+}
+
+static bool config_read(const RunOptions *options, Cluster *cluster, GError **error) {
+    const char *path = options->cluster.file;
+    g_autofree char *text = source_take(options, path, error);
+    g_autofree char *folder = input_folder(path);
+    return text && (cluster_file_parse(cluster, text, folder, error) || file_blame(path, error));
+}
+
+/* `first` is the first that a job had, as JSON. One that --config overrides is still checked. */
+static bool embedded_read(const char *path, const Value *map, Cluster *cluster, char **first,
+                          GError **error) {
+    g_autofree char *json = value_json(map);
+    g_autofree char *folder = input_folder(path);
+    if (*first)
+        return g_str_equal(json, *first) ||
+               value_fail(map, error,
+                          "an earlier job has another \"cluster\", and a run has only "
+                          "one. Move it to a file for --config.");
+    g_autoptr(Cluster) overridden = cluster ? NULL : cluster_new();
+    *first = cluster ? g_steal_pointer(&json) : NULL;
+    return cluster_file_read(cluster ?: overridden, map, folder, error);
+}
+
+static bool cluster_find(const RunOptions *options, const GPtrArray *files, Cluster *cluster,
+                         GError **error) {
+    g_autofree char *first = NULL;
+    for (size_t file = 0; file < files->len; file++) {
+        const Value *documents = files->pdata[file];
+        const char *path = options->job_files[file];
+        for (size_t i = 0; i < documents->count; i++) {
+            const Value *map = value_find(&documents->items[i], "cluster");
+            if (map &&
+                !embedded_read(path, map, options->cluster.file ? NULL : cluster, &first, error))
+                return file_blame(path, error);
+        }
+    }
+    return !options->cluster.file || config_read(options, cluster, error);
+}
+
+/* The options, on top of the cluster's defaults. */
+static bool model_make(const RunOptions *options, const Cluster *cluster, JobModel *model,
+                       GError **error) {
+    *model = options->model;
+    model->task = cluster->defaults;
+    for (size_t i = 0; i < options->given->len; i += 2)
+        key_set(options->given->pdata[i], &model->task, options->given->pdata[i + 1],
+                &(KeyScope){cluster->arena, model->job->folder}, NULL);
+    if (options->job_files) {
+        model->name = options->model.task.name;
+        model->task.name = NULL;
+    } else {
+        model->task.command = options->model.task.command;
+        model->task.form = FORM_LITERAL;
+    }
+    for (Strings setting = options->model.task.env; setting && *setting; setting++)
+        if (!variable_check_references(*setting, options->each, error))
+            return false;
+    return options->job_files || !(model->task.service || model->task.ready || model->task.after) ||
+           error_set(error, "the cluster's defaults have service, ready or after, which need -f");
+}
+
+bool sources_read(const RunOptions *options, Cluster *cluster, GPtrArray *jobs, GPtrArray *notices,
+                  GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GPtrArray) files = g_ptr_array_new();
+    JobModel model;
+    if (!files_parse(options, arena, files, error) ||
+        !cluster_find(options, files, cluster, error) ||
+        !model_make(options, cluster, &model, error))
+        return false;
+    for (size_t i = 0; i < files->len; i++)
+        if (!job_file_read(options->job_files[i], files->pdata[i], &model, jobs, error))
+            return file_blame(options->job_files[i], error);
+    if (options->job_files)
+        return true;
+    Job *job = job_new_like(model.job);
+    g_ptr_array_add(jobs, job);
+    return task_check_files(&model.task, error) && task_check_writable(&model.task, error) &&
+           (options->ctest.build ? ctest_fill(job, &options->ctest, model.task, notices, error)
+                                 : command_fill(job, options, model.task, error));
+}

@@ -1,0 +1,164 @@
+/* The simulator. Each container has at most one moment ahead of it. */
+#include "runner/engine/simulator.h"
+
+#include <signal.h>
+
+#include "launch/outcome.h"
+
+typedef enum { NEXT_START, NEXT_READY, NEXT_EXIT } Next;
+
+typedef struct {
+    Allocation *allocation;
+    Next next;
+    int64_t due_ms;
+    int64_t ticket;
+    int64_t started_ms;
+    Stop stop; /* its reason is REASON_EXIT unless it was stopped */
+    GSequenceIter *place;
+} Puppet;
+
+struct Simulator {
+    EventListener *listener;
+    void *context;
+    Engine *engine;
+    GSequence *puppets;
+    int64_t now_ms;
+    int64_t tickets;
+};
+
+static int puppet_compare(const void *one, const void *other, void *nothing) {
+    (void)nothing;
+    const Puppet *first = one;
+    const Puppet *second = other;
+    int64_t difference = first->due_ms - second->due_ms ?: first->ticket - second->ticket;
+    return (difference > 0) - (difference < 0);
+}
+
+static void puppet_plan(Simulator *simulator, Puppet *puppet, Next next, int64_t due_ms) {
+    g_clear_pointer(&puppet->place, g_sequence_remove);
+    puppet->next = next;
+    puppet->due_ms = due_ms;
+    puppet->ticket = ++simulator->tickets;
+    if (due_ms != NEVER)
+        puppet->place = g_sequence_insert_sorted(simulator->puppets, puppet, puppet_compare, NULL);
+}
+
+static void on_event(void *context, const Event *event) {
+    const Simulator *simulator = context;
+    simulator->listener(simulator->context, event);
+}
+
+static int64_t on_clock(void *context) {
+    return ((const Simulator *)context)->now_ms;
+}
+
+static bool on_launch(void *context, Allocation *allocation, GError **error) {
+    (void)error;
+    Simulator *simulator = context;
+    Puppet *puppet = allocation->holder = arena_adopt(allocation->arena, g_new(Puppet, 1));
+    *puppet = (Puppet){allocation, .started_ms = simulator->now_ms};
+    puppet_plan(simulator, puppet, NEXT_START, simulator->now_ms);
+    return true;
+}
+
+static void on_stop(void *context, const Allocation *allocation, Stop stop) {
+    Simulator *simulator = context;
+    Puppet *puppet = allocation->holder;
+    puppet->stop = stop;
+    if (puppet->next != NEXT_START)
+        puppet_plan(simulator, puppet, NEXT_EXIT, simulator->now_ms);
+}
+
+Simulator *simulator_new(const Cluster *cluster, EventListener *listener, void *context) {
+    Simulator *simulator = g_new(Simulator, 1);
+    *simulator = (Simulator){listener, context, .puppets = g_sequence_new(NULL)};
+    simulator->engine =
+        engine_new(cluster, (EngineRules){INT64_MAX},
+                   &(EngineHooks){simulator, on_event, on_clock, NULL, on_launch, on_stop});
+    return simulator;
+}
+
+void simulator_free(Simulator *simulator) {
+    g_sequence_free(simulator->puppets);
+    engine_free(simulator->engine);
+    g_free(simulator);
+}
+
+const Engine *simulator_engine(const Simulator *simulator) {
+    return simulator->engine;
+}
+
+static void puppet_exit(Simulator *simulator, Puppet *puppet) {
+    Allocation *allocation = puppet->allocation;
+    int64_t wall_ms = simulator->now_ms - puppet->started_ms;
+    Stop stop = puppet->stop;
+    if (stop.reason == REASON_EXIT && wall_ms != allocation->task->estimate_ms)
+        stop.reason = REASON_TIMEOUT;
+    Exit exit = exit_unmeasured(stop.reason, NULL);
+    exit.wall_ms = wall_ms;
+    if (stop.reason == REASON_EXIT) {
+        exit.exit_code = 0;
+    } else {
+        exit.signal = SIGTERM;
+        exit.message =
+            stop_describe(stop, allocation->task->timeout_ms, wall_ms, allocation->arena);
+    }
+    g_clear_pointer(&puppet->place, g_sequence_remove);
+    engine_exited(simulator->engine, allocation, &exit);
+}
+
+/* What comes next is planned first, since the engine may stop the container as it hears of this. */
+static void puppet_move(Simulator *simulator, Puppet *puppet) {
+    const Task *task = puppet->allocation->task;
+    Next now = puppet->next;
+    if (now == NEXT_EXIT) {
+        puppet_exit(simulator, puppet);
+        return;
+    }
+    int64_t life_ms = puppet->stop.reason != REASON_EXIT
+                          ? 0
+                          : MIN(task->estimate_ms ?: NEVER, task->timeout_ms ?: NEVER);
+    int64_t ready_ms = now == NEXT_START && task->ready ? task->ready->after_ms : 0;
+    if (ready_ms && ready_ms <= life_ms)
+        puppet_plan(simulator, puppet, NEXT_READY, puppet->started_ms + ready_ms);
+    else
+        puppet_plan(simulator, puppet, NEXT_EXIT,
+                    life_ms == NEVER ? NEVER : puppet->started_ms + life_ms);
+    if (now == NEXT_START)
+        engine_started(simulator->engine, puppet->allocation, UNKNOWN, (Enforced){0});
+    else
+        engine_ready(simulator->engine, puppet->allocation);
+}
+
+static Puppet *puppet_first(const Simulator *simulator) {
+    GSequenceIter *first = g_sequence_get_begin_iter(simulator->puppets);
+    return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+}
+
+static int arrival_compare(const void *one, const void *other) {
+    int64_t difference = (*(Job *const *)one)->at_ms - (*(Job *const *)other)->at_ms;
+    return (difference > 0) - (difference < 0);
+}
+
+int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms) {
+    g_ptr_array_sort(jobs, arrival_compare);
+    for (size_t arrived = 0;;) {
+        const Job *job = arrived < jobs->len ? jobs->pdata[arrived] : NULL;
+        Puppet *puppet = puppet_first(simulator);
+        int64_t patience_ms = engine_patience_ms(simulator->engine);
+        int64_t next_ms = MIN(job ? job->at_ms : NEVER, puppet ? puppet->due_ms : NEVER);
+        next_ms = MIN(next_ms, patience_ms < 0 ? NEVER : simulator->now_ms + patience_ms);
+        if (next_ms == NEVER || next_ms > until_ms)
+            return until_ms == NEVER || (!job && engine_schedule(simulator->engine))
+                       ? simulator->now_ms
+                       : until_ms;
+        simulator->now_ms = next_ms;
+        for (; puppet && puppet->due_ms == next_ms; puppet = puppet_first(simulator))
+            puppet_move(simulator, puppet);
+        for (; arrived < jobs->len && (job = jobs->pdata[arrived])->at_ms == next_ms; arrived++) {
+            g_autoptr(GError) refusal = NULL;
+            engine_submit(simulator->engine, job, (int64_t)arrived + 1, &refusal);
+        }
+        engine_schedule(simulator->engine);
+    }
+}

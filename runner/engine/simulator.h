@@ -1,0 +1,18 @@
+/* Drives the engine with a fake clock, and with containers in which nothing runs. */
+#pragma once
+
+#include "runner/engine/engine.h"
+
+typedef struct Simulator Simulator;
+
+typedef void EventListener(void *context, const Event *event);
+
+Simulator *simulator_new(const Cluster *cluster, EventListener *listener, void *context);
+void simulator_free(Simulator *simulator);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Simulator, simulator_free)
+
+/* Submits each of an array of Job at its time, and goes on until nothing more would happen, or
+ * until `until_ms` has been played. Returns the time at which it stopped. */
+int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms);
+
+const Engine *simulator_engine(const Simulator *simulator);

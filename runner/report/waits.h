@@ -1,0 +1,11 @@
+/* Shows why tasks wait, from an array of Wait. */
+#pragma once
+
+#include <stdio.h>
+
+#include "runner/engine/engine.h"
+
+json_t *waits_json(const GArray *waits);
+
+/* Nodes for which the same holds share a line. */
+void waits_print(const GArray *waits, FILE *out);

@@ -1,0 +1,89 @@
+/* Random histories of the engine, with gangs, services, `after`, retries and timeouts. The books
+ * that it is checked against are kept from its events alone. */
+#include "runner/engine/simulator.h"
+#include "tests/unit/world.h"
+
+enum { NODES_MOST = 4, JOBS_MOST = 8, EVENTS_MOST = 100000 };
+
+typedef struct {
+    World *world;
+    Amount used[NODES_MOST];
+    int64_t held[JOBS_MOST];
+    int64_t
+        joined[JOBS_MOST]; /* the members of a gang that were granted since it was last absent */
+    int64_t passed[JOBS_MOST];
+    size_t finished;
+    uint64_t digest;
+} Books;
+
+#define CHECK(condition) world_assert(books->world, condition)
+
+static void holding_follow(Books *books, const Allocation *allocation, int sign) {
+    size_t node = allocation->node[1] - '1';
+    size_t job = allocation->job_id - 1;
+    amount_add(&books->used[node], allocation->amount, sign);
+    CHECK(amount_fits(books->used[node], cluster_node(books->world->cluster, node)->size));
+    books->held[job] += sign;
+    books->joined[job] += sign > 0;
+}
+
+/* A status comes after a pass, so a gang has all of its members by then. */
+static void status_check(Books *books, const QueueStatus *status) {
+    Amount whole = status->free;
+    for (size_t node = 0; node < NODES_MOST; node++)
+        amount_add(&whole, books->used[node], +1);
+    CHECK(memcmp(&whole, &books->world->cluster->budget, sizeof whole) == 0);
+    for (size_t i = 0; i < books->world->jobs->len; i++) {
+        const Job *job = books->world->jobs->pdata[i];
+        books->joined[i] *= books->held[i] > 0;
+        CHECK(!job->gang || !books->held[i] || books->joined[i] >= job_count_copies(job));
+    }
+}
+
+static void finish_check(Books *books, const Event *event) {
+    int64_t verdicts = 0;
+    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
+        verdicts += event->finished.counts[verdict];
+    CHECK(verdicts == job_count_copies(event->job) && !books->held[event->job_id - 1]);
+    CHECK(event->finished.counts[VERDICT_PASSED] <= books->passed[event->job_id - 1]);
+    books->finished++;
+}
+
+static void on_event(void *context, const Event *event) {
+    Books *books = context;
+    const Allocation *allocation = event->allocation;
+    CHECK(event->seq < EVENTS_MOST);
+    books->digest =
+        books->digest * 31 + event->kind + event->elapsed_ms * 7 + event->job_id * 3 +
+        (allocation ? g_str_hash(allocation->node) + g_str_hash(allocation_name(allocation)) : 0);
+    if (allocation && (event->kind == EVENT_ALLOCATED || event->kind == EVENT_RELEASED))
+        holding_follow(books, allocation, event->kind == EVENT_ALLOCATED ? +1 : -1);
+    if (event->kind == EVENT_EXITED && event->exited.exit->reason == REASON_PREEMPTED)
+        CHECK(cluster_find_class(books->world->cluster, event->job->class_name ?: "normal")
+                  ->preemptable);
+    if (event->kind == EVENT_EXITED)
+        books->passed[event->job_id - 1] += event->exited.verdict == VERDICT_PASSED;
+    if (event->kind == EVENT_STATUS)
+        status_check(books, &event->status);
+    if (event->kind == EVENT_FINISHED)
+        finish_check(books, event);
+}
+
+static uint64_t history_play(uint32_t seed) {
+    g_autoptr(World) world = world_new(seed);
+    Books *books = &(Books){world};
+    g_autoptr(Simulator) simulator = simulator_new(world->cluster, on_event, books);
+    simulator_play(simulator, world->jobs, NEVER);
+    CHECK(books->finished == world->jobs->len);
+    return books->digest;
+}
+
+/* One in ten is played twice. */
+static void seed_check(uint32_t seed) {
+    uint64_t digest = history_play(seed);
+    g_assert(seed % 10 || history_play(seed) == digest);
+}
+
+int main(int argc, char **argv) {
+    return world_check_seeds(argv, seed_check);
+}
