@@ -30,7 +30,6 @@ static Request request_copy(Trial *trial, const Request *request, int64_t copies
     copy.job = &trial->job;
     copy.waiting = copies;
     copy.tally = NULL;
-    copy.lane = &trial->job.least;
     return copy;
 }
 
@@ -163,12 +162,8 @@ static bool request_check(Trial *trial, const Request *request, GError **error) 
                          size_format_exact(request->each.memory_bytes).text,
                          size_format_exact(queue->cluster->drivers.slice_bytes).text);
     Request copy = request_copy(trial, request, 1);
-    Floor floor = constraint_floor(queue, &copy, VIEW_VACANT);
-    for (size_t i = 0; i < queue->nodes->len; i++)
-        if (room_fits(queue->nodes->pdata[i], VIEW_VACANT, &copy) &&
-            placement_allows(queue, queue->nodes->pdata[i], &copy, VIEW_VACANT, floor))
-            return true;
-    return request_refuse(trial, &copy, error);
+    return placement_exists(queue, &copy, VIEW_VACANT, queue->nodes) ||
+           request_refuse(trial, &copy, error);
 }
 
 static bool requests_check(Trial *trial, const QueueJob *job, bool early, GError **error) {

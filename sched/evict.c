@@ -7,6 +7,10 @@
 #include "sched/room.h"
 #include "sched/share.h"
 
+/* A change of shares can open any node to a peer. Among more preemptable containers than this, they
+ * are all looked at again only after a quarter as many changes. */
+enum { ALWAYS_SURVEYED_MOST = 256, SURVEY_COST_PER_CHANGE = 4 };
+
 /* What clearing a node would cost. */
 typedef struct {
     QueueNode *node;
@@ -33,12 +37,12 @@ static bool sibling_may_yield(const Queue *queue, const Party *party, Amount lea
     return false;
 }
 
-bool evict_may_help(const Queue *queue, const QueueJob *job) {
+static bool anyone_may_yield(const Queue *queue, const QueueJob *job, Amount least) {
     if (queue->leaving || !queue->top.preemptable)
         return queue->leaving;
     const Party *level = &job->party;
     for (; level->parent != &queue->top; level = level->parent)
-        if (job->class->preemptable && sibling_may_yield(queue, level, job->least.model.each))
+        if (job->class->preemptable && sibling_may_yield(queue, level, least))
             return true;
     for (unsigned i = queue->top.children->len; queue->top.children->pdata[--i] != level;)
         if (((const Party *)queue->top.children->pdata[i])->preemptable)
@@ -52,17 +56,74 @@ static bool grant_may_yield(const Grant *grant, const QueueJob *job) {
            job_priority(own) >= job_priority(job);
 }
 
+static bool jobs_are_peers(const QueueJob *victim, const QueueJob *job) {
+    return job->class->preemptable && job_priority(victim) == job_priority(job);
+}
+
+/* Moves two peers up to the sides that are compared: classes, else users, else jobs. */
+static const Party *sides_find(const Party **theirs, const Party *ours) {
+    for (; (*theirs)->parent != ours->parent; ours = ours->parent)
+        *theirs = (*theirs)->parent;
+    return ours;
+}
+
 /* Both sides' shares are as they would be afterwards. */
 static bool yield_is_fair(const QueueJob *victim, const QueueJob *job) {
-    if (job_priority(victim) > job_priority(job) || !job->class->preemptable)
+    if (!jobs_are_peers(victim, job))
         return true;
     const Party *theirs = &victim->party;
-    const Party *ours = &job->party;
-    while (theirs->parent != ours->parent) {
-        theirs = theirs->parent;
-        ours = ours->parent;
-    }
+    const Party *ours = sides_find(&theirs, &job->party);
     return share_compare(theirs->share, theirs, ours->share, ours) >= 0;
+}
+
+/* Whether it could yield if it were the only victim, and the job asked for its least. */
+static bool grant_might_yield(const Queue *queue, const Grant *grant, const QueueJob *job,
+                              Amount least) {
+    const QueueJob *victim = grant->request->job;
+    if (!grant_may_yield(grant, job) || !jobs_are_peers(victim, job))
+        return grant_may_yield(grant, job);
+    const Party *theirs = &victim->party;
+    const Party *ours = sides_find(&theirs, &job->party);
+    Amount loss = {-grant->amount.memory_bytes, -grant->amount.millicores};
+    return share_compare(theirs->share, theirs, ours->share, ours) > 0 &&
+           share_compare(share_with(queue, theirs, loss), theirs, share_with(queue, ours, least),
+                         ours) >= 0;
+}
+
+static bool node_survey(const Queue *queue, QueueNode *node, const QueueJob *job, Amount least) {
+    const Room *room = &node->rooms[VIEW_SOON];
+    node->reach = room->free;
+    bool any = node->leaving;
+    for (const GList *link = node->preemptable ? node->grants.head : NULL; link; link = link->next)
+        if (grant_might_yield(queue, link->data, job, least)) {
+            amount_add(&node->reach, ((const Grant *)link->data)->amount, +1);
+            any = true;
+        }
+    return any && amount_fits(least, node->reach);
+}
+
+static bool survey_is_whole(const Queue *queue, const Survey *survey) {
+    return queue->top.preemptable <= ALWAYS_SURVEYED_MOST || !survey->seen ||
+           (queue->stamp - survey->all_seen) * SURVEY_COST_PER_CHANGE >= queue->top.preemptable;
+}
+
+bool evict_survey(Queue *queue, const QueueJob *job, Amount least, Survey *survey) {
+    if (!anyone_may_yield(queue, job, least))
+        return false;
+    int64_t seen = survey_is_whole(queue, survey) ? 0 : survey->seen;
+    g_ptr_array_set_size(queue->clearable, 0);
+    for (const GList *link = queue->recent.head;
+         link && ((const QueueNode *)link->data)->gained > seen; link = link->next)
+        if (node_survey(queue, link->data, job, least))
+            g_ptr_array_add(queue->clearable, link->data);
+    survey->open = true;
+    return queue->clearable->len || (job->terms.gang && seen != queue->stamp);
+}
+
+void evict_give_up(const Queue *queue, Survey *survey) {
+    if (survey->open)
+        *survey = (Survey){queue->stamp,
+                           survey_is_whole(queue, survey) ? queue->stamp : survey->all_seen};
 }
 
 /* A gang goes whole. The containers that go are added to `marked`. */
@@ -177,22 +238,18 @@ static int cost_compare(const Cost *one, const Cost *other, Eviction eviction) {
     return order ?: ORDER(other->oldest, one->oldest);
 }
 
-static bool node_is_clearing(const QueueNode *node) {
-    LIST_FOR_EACH (link, node->grants)
-        if (((const Grant *)link->data)->leaving)
-            return true;
-    return false;
-}
-
 /* The node that costs least, with its victims marked; or NULL. */
 static QueueNode *node_choose(Queue *queue, const Request *request, GPtrArray *marked) {
     Floor floor = constraint_floor(queue, request, VIEW_SOON);
     Eviction eviction = queue->cluster->eviction;
     unsigned before = marked->len;
     Cost best = {0};
-    for (size_t i = 0; i < queue->nodes->len; i++) {
-        QueueNode *node = queue->nodes->pdata[i];
-        if (!placement_allows(queue, node, request, VIEW_SOON, floor) ||
+    bool gang = request->job->terms.gang;
+    const GPtrArray *nodes = gang ? queue->nodes : queue->clearable;
+    for (size_t i = 0; i < nodes->len; i++) {
+        QueueNode *node = nodes->pdata[i];
+        if ((!gang && !request->elastic && !amount_fits(request->each, node->reach)) ||
+            !placement_allows(queue, node, request, VIEW_SOON, floor) ||
             !node_clear(queue, node, request, marked))
             continue;
         Cost cost = {node, constraint_liking(node, request, VIEW_SOON, floor), NEVER,
@@ -200,7 +257,7 @@ static QueueNode *node_choose(Queue *queue, const Request *request, GPtrArray *m
         for (size_t place = before; place < marked->len; place++)
             cost_add(&cost, marked->pdata[place], queue->now_ms);
         marks_undo(queue, marked, before);
-        cost.clearing = eviction == EVICTION_MACHINE && node_is_clearing(node);
+        cost.clearing = node->leaving;
         if (!best.node ||
             (cost_compare(&cost, &best, eviction)
                  ?: placement_compare(queue, node, best.node, request, VIEW_SOON, floor)) < 0)
@@ -226,6 +283,12 @@ static bool seats_find(Queue *queue, const GPtrArray *members, bool whole, Deal 
 bool evict_offer(Queue *queue, Request *request, Deal *deal) {
     QueueJob *job = request->job;
     bool whole = job->terms.gang;
+    bool reachable = whole || request->elastic;
+    for (size_t i = 0; !reachable && i < queue->clearable->len; i++)
+        reachable =
+            amount_fits(request->each, ((const QueueNode *)queue->clearable->pdata[i])->reach);
+    if (!reachable)
+        return false;
     g_autoptr(GPtrArray) members = whole ? placement_members(job->requests) : g_ptr_array_new();
     if (!whole)
         g_ptr_array_add(members, request);

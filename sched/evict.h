@@ -3,8 +3,13 @@
 
 #include "sched/state.h"
 
-/* False if it is plain that no one would yield to the job, nor is about to leave. */
-bool evict_may_help(const Queue *queue, const QueueJob *job);
+/* Lists the nodes on which someone might yield to the job for a request of at least that size, or
+ * is about to leave. False if there is none. */
+bool evict_survey(Queue *queue, const QueueJob *job, Amount least, Survey *survey);
 
-/* Fills in the deal for one container of the request, or for the whole of its gang. */
+/* No room could be made, so the next survey need only look at what has changed. */
+void evict_give_up(const Queue *queue, Survey *survey);
+
+/* Fills in the deal for one container of the request, or for the whole of its gang. It uses
+ * the last survey. */
 bool evict_offer(Queue *queue, Request *request, Deal *deal);

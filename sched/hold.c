@@ -5,6 +5,7 @@
 #include "sched/placement.h"
 #include "sched/room.h"
 #include "sched/share.h"
+#include "sched/sieve.h"
 
 static int holder_compare(const void *one, const void *other) {
     const QueueJob *first = *(QueueJob *const *)one;
@@ -52,7 +53,17 @@ bool hold_admits(const Queue *queue, const QueueNode *node, const Request *reque
            request_leaves_room(node, request, holder);
 }
 
+int64_t hold_leeway_ms(const Queue *queue, const QueueNode *node, const QueueJob *job) {
+    const Hold *hold = &node->holder->hold;
+    if (hold_is_exempt(job) || job_priority(job) < job_priority(node->holder) ||
+        (job->hold.request && hold_may_take(node, job)) || hold->request->resources)
+        return NEVER;
+    return hold->until_ms == NEVER ? 0 : hold->until_ms - queue->now_ms;
+}
+
 bool hold_awaits_allotment(const Queue *queue, const QueueJob *job) {
+    if (!job->account)
+        return false;
     int64_t bytes = job->terms.gang ? 0 : job->hold.request->each.memory_bytes;
     for (size_t i = 0; job->terms.gang && i < job->requests->len; i++) {
         const Request *member = job->requests->pdata[i];
@@ -61,7 +72,13 @@ bool hold_awaits_allotment(const Queue *queue, const QueueJob *job) {
     return placement_is_over_allotment(queue, job, bytes);
 }
 
-static void nodes_let_go(Queue *queue, Hold *hold) {
+/* A later hold that found no node may now find one. An earlier one could have taken these. */
+static void nodes_let_go(Queue *queue, QueueJob *job) {
+    Hold *hold = &job->hold;
+    for (unsigned i = queue->holders->len; hold->nodes->len && queue->holders->pdata[--i] != job;) {
+        Hold *later = &((QueueJob *)queue->holders->pdata[i])->hold;
+        later->planned = later->nodes->len ? later->planned : 0;
+    }
     for (size_t i = 0; i < hold->nodes->len; i++) {
         ((QueueNode *)hold->nodes->pdata[i])->holder = NULL;
         room_gain(queue, hold->nodes->pdata[i]);
@@ -71,8 +88,7 @@ static void nodes_let_go(Queue *queue, Hold *hold) {
 }
 
 void hold_end(Queue *queue, QueueJob *job) {
-    queue->outlook += job->hold.nodes->len > 0;
-    nodes_let_go(queue, &job->hold);
+    nodes_let_go(queue, job);
     g_ptr_array_remove(queue->holders, job);
     job->hold.request = NULL;
 }
@@ -85,6 +101,8 @@ void hold_disturb(const QueueNode *node) {
 static void hold_begin(Queue *queue, Request *request) {
     QueueJob *job = request->job;
     job->hold.request = request;
+    job->hold.survey = job->survey;
+    job->sieve.current &= request->lane->fronted == job->sieve.fronts;
     job->hold.ticket = ++queue->numbers;
     unsigned place = queue->holders->len;
     while (place && holder_compare(&job, &queue->holders->pdata[place - 1]) < 0)
@@ -107,8 +125,8 @@ static void passed_add(const QueueJob *job, int64_t order, GPtrArray *passed) {
 }
 
 static bool request_could_go(const Queue *queue, Request *request) {
-    return !request->job->terms.gang && line_sift(queue, request->lane) &&
-           placement_pick(queue, request, VIEW_NOW, request->lane->nodes);
+    return !request->job->terms.gang && sieve_refresh(queue, request->job) &&
+           placement_exists(queue, request, VIEW_NOW, request->job->sieve.nodes);
 }
 
 /* Of another job, only the first request counts: its grant might move that job back. */
@@ -158,7 +176,7 @@ static void node_hold(Queue *queue, QueueJob *job, QueueNode *node, const Grant 
     if (node->holder == job)
         return;
     if (node->holder)
-        nodes_let_go(queue, &node->holder->hold);
+        nodes_let_go(queue, node->holder);
     node->holder = job;
     g_ptr_array_add(job->hold.nodes, node);
     job->hold.until_ms = last ? last->end_ms : queue->now_ms;
@@ -193,29 +211,40 @@ static void single_plan(Queue *queue, QueueJob *job) {
     }
 }
 
-/* Whether the gang fits once the first `exits` have happened. */
+/* Whether the gang fits once the first `exits` have happened. With no `seats`, whether it might. */
 static bool gang_fits_after(Queue *queue, const QueueJob *job, int exits, GArray *seats) {
     for (size_t i = 0; i < queue->nodes->len; i++)
         room_copy(queue->nodes->pdata[i], VIEW_LATER, VIEW_SOON);
     GSequenceIter *at = g_sequence_get_begin_iter(queue->endings);
     for (; exits--; at = g_sequence_iter_next(at))
         grant_vacate(g_sequence_get(at), job);
+    bool might = placement_may_seat(queue, job, VIEW_LATER, queue->nodes);
+    if (!might || !seats)
+        return might;
     g_autoptr(GPtrArray) members = placement_members(job->requests);
     bool fits = !placement_whole(queue, members, VIEW_LATER, g_array_set_size(seats, 0));
     placement_undo(seats, VIEW_LATER);
     return fits;
 }
 
-static void gang_plan(Queue *queue, QueueJob *job) {
-    g_autoptr(GArray) seats = g_array_new(false, false, sizeof(Seat));
-    int enough = g_sequence_get_length(queue->endings);
-    if (!gang_fits_after(queue, job, enough, seats))
-        return;
-    for (int few = -1; enough - few > 1;) {
+/* The fewest exits that will do, between too `few` and `enough`. */
+static int exits_bisect(Queue *queue, const QueueJob *job, int few, int enough, GArray *seats) {
+    while (enough - few > 1) {
         int middle = (few + enough) / 2;
         *(gang_fits_after(queue, job, middle, seats) ? &enough : &few) = middle;
     }
-    gang_fits_after(queue, job, enough, seats);
+    return enough;
+}
+
+static void gang_plan(Queue *queue, QueueJob *job) {
+    g_autoptr(GArray) seats = g_array_new(false, false, sizeof(Seat));
+    int all = g_sequence_get_length(queue->endings);
+    if (!gang_fits_after(queue, job, all, NULL))
+        return;
+    int enough = exits_bisect(queue, job, -1, all, NULL);
+    if (!gang_fits_after(queue, job, enough, seats) &&
+        !gang_fits_after(queue, job, enough = exits_bisect(queue, job, enough, all, seats), seats))
+        return;
     const Grant *last =
         enough ? g_sequence_get(g_sequence_get_iter_at_pos(queue->endings, enough - 1)) : NULL;
     for (size_t i = 0; i < seats->len; i++)
@@ -226,8 +255,7 @@ void hold_plan(Queue *queue, QueueJob *job) {
     Hold *hold = &job->hold;
     if (hold->planned && (hold->nodes->len || hold->planned == queue->outlook))
         return;
-    queue->outlook += hold->nodes->len > 0;
-    nodes_let_go(queue, hold);
+    nodes_let_go(queue, job);
     (job->terms.gang ? gang_plan : single_plan)(queue, job);
     hold->planned = queue->outlook;
 }

@@ -7,6 +7,9 @@
 /* Whether no hold keeps the request off the node. It may be a lane's model. */
 bool hold_admits(const Queue *queue, const QueueNode *node, const Request *request);
 
+/* For a node that is held: no request of the job with a longer estimate is admitted. */
+int64_t hold_leeway_ms(const Queue *queue, const QueueNode *node, const QueueJob *job);
+
 /* Whether no earlier hold keeps the job from holding the node. */
 bool hold_may_take(const QueueNode *node, const QueueJob *job);
 

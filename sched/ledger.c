@@ -6,6 +6,7 @@
 #include "sched/line.h"
 #include "sched/room.h"
 #include "sched/share.h"
+#include "sched/sieve.h"
 
 bool ledger_is_preemptable(const Grant *grant) {
     return grant->request->job->class->preemptable && !grant->pledged && !grant->lingers &&
@@ -29,6 +30,7 @@ void ledger_mark(Queue *queue, Grant *grant, bool leaving) {
     grant->leaving = leaving;
     if (grant->reservation)
         return;
+    grant->node->leaving -= sign;
     room_take(grant->node, VIEW_SOON, grant->request, grant->amount, sign);
     share_add(queue, grant->request->job, grant->amount, ledger_is_preemptable(grant), sign);
 }
@@ -58,6 +60,7 @@ static void grant_count(Queue *queue, Grant *grant, int sign) {
     }
     if (grant->leaving) {
         queue->leaving += sign;
+        grant->node->leaving += sign;
         return;
     }
     job->services += request->role == ROLE_SERVICE && !grant->pledged ? sign : 0;
@@ -77,6 +80,7 @@ static void grant_count(Queue *queue, Grant *grant, int sign) {
 static void locks_count(const Grant *grant, int sign) {
     const Request *request = grant->request;
     QueueJob *job = request->job;
+    job->sieve.current &= !job->has_locks;
     job->working += sign;
     job->serial += request->serial ? sign : 0;
     for (Strings lock = request->locks; lock && *lock; lock++)
@@ -119,7 +123,7 @@ static void grant_hand_out(Queue *queue, Grant *grant) {
         grant->end_ms = queue->now_ms + request->estimate_ms;
     grant_count(queue, grant, +1);
     if (hold_is_exempt(job) != was_exempt)
-        line_forget(job);
+        sieve_forget(job);
     if (grant->node->holder && grant->end_ms > grant->node->holder->hold.until_ms)
         hold_disturb(grant->node);
     if (grant_is_reservation(queue, grant))
@@ -206,6 +210,7 @@ bool ledger_redeem(Queue *queue) {
         for (size_t i = 0; i < pledge->len; i++) {
             grant_count(queue, pledge->pdata[i], -1);
             hold_disturb(((const Grant *)pledge->pdata[i])->node);
+            room_gain(queue, ((const Grant *)pledge->pdata[i])->node);
             grant_hand_out(queue, pledge->pdata[i]);
         }
         return true;
@@ -289,6 +294,8 @@ void queue_release(Queue *queue, Grant *grant) {
         amount_add(&node->lingering, grant->amount, -1);
     else
         locks_count(grant, -1);
+    if (request->tally)
+        sieve_forget(job);
     if (grant->reservation)
         grant->reservation->slices--;
     queue->status.allocated_containers -= !grant->pledged && !grant_is_reservation(queue, grant);

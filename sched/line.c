@@ -3,10 +3,9 @@
 
 #include <inttypes.h>
 
-#include "sched/constraint.h"
 #include "sched/hold.h"
-#include "sched/room.h"
 #include "sched/share.h"
+#include "sched/sieve.h"
 
 enum { BRIEF_IN_ORDER_MOST = 64 };
 
@@ -28,13 +27,13 @@ static int lane_compare(const void *one, const void *other, void *nothing) {
 void line_open(QueueJob *job) {
     job->lanes = g_sequence_new(NULL);
     job->lanes_by_key = g_hash_table_new(g_str_hash, g_str_equal);
-    job->least = (Lane){{.job = job}, .nodes = g_ptr_array_new()};
+    sieve_open(&job->sieve);
 }
 
 void line_close(QueueJob *job) {
     g_sequence_free(job->lanes);
     g_hash_table_unref(job->lanes_by_key);
-    g_ptr_array_unref(job->least.nodes);
+    sieve_close(&job->sieve);
 }
 
 /* Where a request's own copies matter, it has a lane to itself. */
@@ -50,31 +49,14 @@ static char *key_make(const Request *request) {
     return g_string_free(key, false);
 }
 
-static bool estimate_lower(Request *model, const Request *request) {
-    bool lower = request->estimate_ms && request->estimate_ms < (model->estimate_ms ?: NEVER);
-    if (lower)
-        model->estimate_ms = request->estimate_ms;
-    return lower;
-}
-
-static bool least_lower(Request *least, const Request *request) {
-    bool lower = !amount_fits(least->each, request->each) || request->elastic > least->elastic;
-    least->each = (Amount){MIN(least->each.memory_bytes, request->each.memory_bytes),
-                           MIN(least->each.millicores, request->each.millicores)};
-    least->elastic |= request->elastic;
-    return estimate_lower(least, request) || lower;
-}
-
-static Request least_initial(QueueJob *job) {
-    return (Request){.each = {NEVER, NEVER}, .job = job};
+bool line_is_particular(const Lane *lane) {
+    return lane->model.place || lane->model.resources;
 }
 
 static void lane_join(Request *request) {
     QueueJob *job = request->job;
     g_autofree char *key = key_make(request);
     Lane *lane = g_hash_table_lookup(job->lanes_by_key, key);
-    if (!g_hash_table_size(job->lanes_by_key))
-        job->least.model = least_initial(job);
     if (!lane) {
         lane = g_new(Lane, 1);
         *lane = (Lane){*request,
@@ -82,7 +64,8 @@ static void lane_join(Request *request) {
                        request,
                        g_sequence_new(NULL),
                        g_sequence_new(NULL),
-                       .nodes = g_ptr_array_new()};
+                       .fronted = UNKNOWN};
+        job->particular_lanes += line_is_particular(lane);
         lane->model.lane = lane;
         lane->place = g_sequence_insert_sorted(job->lanes, lane, lane_compare, NULL);
         g_hash_table_insert(job->lanes_by_key, lane->key, lane);
@@ -96,14 +79,16 @@ static void lane_join(Request *request) {
         lane->head = request;
         g_sequence_sort_changed(lane->place, lane_compare, NULL);
     }
-    if (estimate_lower(&lane->model, request))
-        lane->seen = 0;
-    if (least_lower(&job->least.model, request))
-        job->least.seen = 0;
+    if (request->estimate_ms && request->estimate_ms < (lane->model.estimate_ms ?: NEVER)) {
+        lane->model.estimate_ms = request->estimate_ms;
+        sieve_forget(job);
+    }
+    job->sieve.current = false;
 }
 
 static void lane_leave(Request *request) {
     Lane *lane = g_steal_pointer(&request->lane);
+    request->job->sieve.current = false;
     g_sequence_remove(g_steal_pointer(&request->in_order));
     g_clear_pointer(&request->by_estimate, g_sequence_remove);
     if (!g_sequence_is_empty(lane->in_order)) {
@@ -115,7 +100,7 @@ static void lane_leave(Request *request) {
     g_sequence_remove(lane->place);
     g_sequence_free(lane->in_order);
     g_sequence_free(lane->by_estimate);
-    g_ptr_array_unref(lane->nodes);
+    request->job->particular_lanes -= line_is_particular(lane);
     g_free(lane->key);
     g_free(lane);
 }
@@ -151,43 +136,6 @@ Request *line_first(const QueueJob *job) {
             return head;
     }
     return NULL;
-}
-
-static bool node_suits(const Queue *queue, const QueueNode *node, const Request *model) {
-    return room_fits(node, VIEW_NOW, model) && node_is_open(node) &&
-           hold_admits(queue, node, model);
-}
-
-bool line_sift(const Queue *queue, Lane *lane) {
-    GPtrArray *nodes = lane->nodes;
-    for (unsigned i = nodes->len; i--;) {
-        const QueueNode *node = nodes->pdata[i];
-        if (node->gained > lane->seen || !node_suits(queue, node, &lane->model))
-            g_ptr_array_remove_index_fast(nodes, i);
-    }
-    for (const GList *link = queue->recent.head;
-         link && ((const QueueNode *)link->data)->gained > lane->seen; link = link->next)
-        if (node_suits(queue, link->data, &lane->model) &&
-            !constraint_unmet(link->data, &lane->model))
-            g_ptr_array_add(nodes, link->data);
-    lane->seen = queue->stamp;
-    return nodes->len;
-}
-
-void line_forget(QueueJob *job) {
-    job->least.seen = 0;
-    LANES_FOR_EACH (at, job)
-        ((Lane *)g_sequence_get(at))->seen = 0;
-}
-
-bool line_may_fit(const Queue *queue, QueueJob *job) {
-    return line_sift(queue, &job->least);
-}
-
-void line_tighten(QueueJob *job) {
-    job->least.model = least_initial(job);
-    LANES_FOR_EACH (at, job)
-        least_lower(&job->least.model, &((const Lane *)g_sequence_get(at))->model);
 }
 
 Request *line_find_brief(const Lane *lane, int64_t most_ms) {

@@ -19,17 +19,8 @@ bool line_is_blocked(const Request *request);
 /* The job's first request that is not; or NULL. */
 Request *line_first(const QueueJob *job);
 
-/* Brings the lane's nodes up to date, and says whether it has any. */
-bool line_sift(const Queue *queue, Lane *lane);
-
-/* Makes the job's lanes look at every node again. */
-void line_forget(QueueJob *job);
-
-/* False if no request of the job could be placed now. */
-bool line_may_fit(const Queue *queue, QueueJob *job);
-
-/* Makes that answer exact again. It costs as much as a look at every lane. */
-void line_tighten(QueueJob *job);
+/* Whether more than their size decides where its requests can go. */
+bool line_is_particular(const Lane *lane);
 
 /* A request whose estimate is no longer than this, or NULL: the first, if one is near the lane's
  * head, or else the longest. */

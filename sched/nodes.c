@@ -7,6 +7,7 @@
 #include "sched/ledger.h"
 #include "sched/room.h"
 #include "sched/share.h"
+#include "sched/sieve.h"
 
 static void node_describe(const Queue *queue, QueueNode *node, const Node *spec) {
     Arena *arena = queue->arena;
@@ -27,8 +28,9 @@ static void rooms_fill(const Queue *queue, QueueNode *node) {
     while (node->spec.resources && node->spec.resources[count].name)
         count++;
     for (View view = 0; view < VIEWS; view++) {
-        node->rooms[view] = (Room){node->spec.size,
-                                   count ? arena_adopt(queue->arena, g_new(int64_t, count)) : NULL};
+        node->rooms[view] =
+            (Room){node->spec.size, count ? arena_adopt(queue->arena, g_new(int64_t, count)) : NULL,
+                   .fraction = 1};
         for (size_t i = 0; i < count; i++)
             node->rooms[view].counted[i] = node->spec.resources[i].amount;
     }
@@ -136,8 +138,10 @@ static bool node_is_resized(const QueueNode *node, const Node *spec, int64_t qua
 }
 
 static void grants_tally(const QueueNode *node, int sign) {
-    LIST_FOR_EACH (link, node->grants)
+    LIST_FOR_EACH (link, node->grants) {
         constraint_tally(((Grant *)link->data)->request, node, sign);
+        sieve_forget(((Grant *)link->data)->request->job);
+    }
 }
 
 bool queue_update_node(Queue *queue, const Node *node, GError **error) {

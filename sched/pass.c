@@ -6,53 +6,47 @@
 #include "sched/ledger.h"
 #include "sched/line.h"
 #include "sched/placement.h"
+#include "sched/room.h"
 #include "sched/share.h"
+#include "sched/sieve.h"
 
-enum { EVICTING_LANES_MOST = 16 }; /* of a job, since each try looks at every container */
+enum { GANGS_PLANNED_MOST = 8 }; /* at a time, since each plan looks at every container */
 
 typedef struct {
     Queue *queue;
     int64_t number;
+    size_t held; /* nodes, by the holds that have been served */
+    int gangs;
     bool barred; /* under strict order, an earlier request waits for room */
 } Step;
 
 static bool seat_offer(Queue *queue, Request *request) {
-    Seat seat = {request,
-                 request ? placement_pick(queue, request, VIEW_NOW, request->lane->nodes) : NULL};
+    Seat seat = {request, placement_pick(queue, request, VIEW_NOW, request->job->sieve.nodes)};
     if (seat.node)
         g_array_append_val(g_array_set_size(queue->deal.seats, 0), seat);
     return seat.node;
 }
 
 /* If its first request can't go, a briefer one may still end before a held node is needed. */
-static bool lane_offer(Queue *queue, Lane *lane) {
-    if (!line_sift(queue, lane) || seat_offer(queue, lane->head))
-        return lane->nodes->len;
+static bool lane_offer(Queue *queue, const Lane *lane) {
+    const GPtrArray *nodes = lane->head->job->sieve.nodes;
+    if (seat_offer(queue, lane->head))
+        return true;
     int64_t most_ms = 0;
-    for (size_t i = 0; i < lane->nodes->len; i++) {
-        const QueueJob *holder = ((const QueueNode *)lane->nodes->pdata[i])->holder;
-        if (holder && holder->hold.until_ms != NEVER)
-            most_ms = MAX(most_ms, holder->hold.until_ms - queue->now_ms);
+    for (size_t i = 0; i < nodes->len; i++) {
+        const QueueNode *node = nodes->pdata[i];
+        if (node->holder && node->holder->hold.until_ms != NEVER &&
+            room_fits(node, VIEW_NOW, lane->head) && !constraint_unmet(node, lane->head))
+            most_ms = MAX(most_ms, node->holder->hold.until_ms - queue->now_ms);
     }
-    return most_ms && seat_offer(queue, line_find_brief(lane, most_ms));
-}
-
-/* Spares the trial of a gang that plainly has too few seats. */
-static bool lane_may_seat(const Queue *queue, Lane *lane) {
-    Amount each = lane->model.each;
-    int64_t seats = 0;
-    line_sift(queue, lane);
-    for (size_t i = 0; i < lane->nodes->len && seats < lane->head->waiting; i++) {
-        Amount free = ((const QueueNode *)lane->nodes->pdata[i])->rooms[VIEW_NOW].free;
-        seats += MIN(free.memory_bytes / each.memory_bytes, free.millicores / each.millicores);
-    }
-    return seats >= lane->head->waiting;
+    Request *brief =
+        lane->model.estimate_ms <= most_ms && most_ms ? line_find_brief(lane, most_ms) : NULL;
+    return brief && seat_offer(queue, brief);
 }
 
 static bool gang_offer(Queue *queue, const QueueJob *job) {
-    LANES_FOR_EACH (at, job)
-        if (!lane_may_seat(queue, g_sequence_get(at)))
-            return false;
+    if (!placement_may_seat(queue, job, VIEW_NOW, job->sieve.nodes))
+        return false;
     g_autoptr(GPtrArray) members = placement_members(job->requests);
     GArray *seats = g_array_set_size(queue->deal.seats, 0);
     bool whole = !placement_whole(queue, members, VIEW_NOW, seats);
@@ -60,30 +54,37 @@ static bool gang_offer(Queue *queue, const QueueJob *job) {
     return whole;
 }
 
-static bool request_offer(Queue *queue, Request *request) {
-    const QueueJob *job = request->job;
-    return (job->terms.gang ? gang_offer(queue, job)
-                            : line_sift(queue, request->lane) && seat_offer(queue, request)) ||
-           (evict_may_help(queue, job) && evict_offer(queue, request, &queue->deal));
+static bool request_offer(Queue *queue, Request *request, Survey *survey) {
+    QueueJob *job = request->job;
+    if (sieve_refresh(queue, job) &&
+        (job->terms.gang ? gang_offer(queue, job) : seat_offer(queue, request)))
+        return true;
+    Amount least = job->terms.gang || request->elastic ? job->sieve.least : request->each;
+    if (evict_survey(queue, job, least, survey) && evict_offer(queue, request, &queue->deal))
+        return true;
+    evict_give_up(queue, survey);
+    return false;
+}
+
+static bool lanes_offer(Queue *queue, QueueJob *job) {
+    bool may_fit = sieve_refresh(queue, job);
+    bool may_evict = evict_survey(queue, job, job->sieve.least, &job->survey);
+    for (size_t i = 0; (may_fit || may_evict) && i < job->sieve.front->len; i++) {
+        const Lane *lane = g_array_index(job->sieve.front, Front, i).lane;
+        if ((may_fit && lane_offer(queue, lane)) || (may_evict && lane->head != job->hold.request &&
+                                                     evict_offer(queue, lane->head, &queue->deal)))
+            return true;
+    }
+    return false;
 }
 
 static bool job_offer(Queue *queue, QueueJob *job) {
-    if (job->terms.gang)
-        return !job->hold.request && request_offer(queue, line_first(job));
-    bool may_fit = line_may_fit(queue, job);
-    int tries = evict_may_help(queue, job) ? EVICTING_LANES_MOST : 0;
-    if (!may_fit && !tries)
-        return false;
-    LANES_FOR_EACH (at, job) {
-        Lane *lane = g_sequence_get(at);
-        if (!may_fit && tries <= 0)
-            return false;
-        if (!line_is_blocked(lane->head) && ((may_fit && lane_offer(queue, lane)) ||
-                                             (lane->head != job->hold.request && tries-- > 0 &&
-                                              evict_offer(queue, lane->head, &queue->deal))))
-            return true;
-    }
-    line_tighten(job);
+    if (job->terms.gang ? !job->hold.request && request_offer(queue, line_first(job), &job->survey)
+                        : lanes_offer(queue, job))
+        return true;
+    if (job->sieve.nodes->len)
+        sieve_prune(queue, job);
+    evict_give_up(queue, &job->survey);
     return false;
 }
 
@@ -110,14 +111,18 @@ static bool holder_serve(Step *step, QueueJob *job, size_t ahead) {
     }
     if (!job_may_ask(step, job))
         return false;
-    if (request_offer(queue, request)) {
+    if (request_offer(queue, request, &job->hold.survey)) {
         deal_close(queue, ahead);
         return true;
     }
     if (hold_awaits_allotment(queue, job))
         job->account->barred = step->number;
     int64_t stamp = queue->stamp;
-    hold_plan(queue, job);
+    step->gangs += job->terms.gang;
+    if (step->held < queue->nodes->len &&
+        (!job->terms.gang || step->gangs <= GANGS_PLANNED_MOST || job->hold.nodes->len))
+        hold_plan(queue, job);
+    step->held += job->hold.nodes->len;
     step->barred |= !queue->cluster->overtake && job->hold.nodes->len;
     /* A node that it has let go may suit one that was served before it. */
     return queue->stamp != stamp;

@@ -19,35 +19,55 @@ bool placement_allows(const Queue *queue, const QueueNode *node, const Request *
              placement_is_over_allotment(queue, job, room_size(node, request).memory_bytes));
 }
 
+static inline int fullness_compare(const QueueNode *one, const QueueNode *other, View view,
+                                   bool packs) {
+    int order = ORDER(one->rooms[view].fraction, other->rooms[view].fraction);
+    return (packs ? order : -order) ?: ORDER(one->index, other->index);
+}
+
+static bool cluster_packs(const Cluster *cluster) {
+    return cluster->placement % PLACEMENTS == PLACEMENT_PACK;
+}
+
 int placement_compare(const Queue *queue, const QueueNode *one, const QueueNode *other,
                       const Request *request, View view, Floor floor) {
-    int order = 0;
-    if (request->place || request->pool) {
-        Liking first = constraint_liking(one, request, view, floor);
-        Liking second = constraint_liking(other, request, view, floor);
-        order = liking_compare(&first, &second);
-    }
+    Liking first = constraint_liking(one, request, view, floor);
+    Liking second = constraint_liking(other, request, view, floor);
+    int order = liking_compare(&first, &second);
     if (request->job->class->policy == POLICY_RESERVE)
         order = order
                     ?: ORDER(one->spec.size.memory_bytes, other->spec.size.memory_bytes)
                     ?: ORDER(one->spec.size.millicores, other->spec.size.millicores);
-    double difference = room_fraction(one, view) - room_fraction(other, view);
-    int fuller = queue->cluster->placement % PLACEMENTS == PLACEMENT_PACK ? +1 : -1;
-    return order ?: fuller * ORDER(difference, 0) ?: ORDER(one->index, other->index);
+    return order ?: fullness_compare(one, other, view, cluster_packs(queue->cluster));
 }
 
+/* The cheapest tests come first. */
 QueueNode *placement_pick(const Queue *queue, const Request *request, View view,
                           const GPtrArray *nodes) {
     Floor floor = nodes->len ? constraint_floor(queue, request, view) : (Floor){0};
+    bool plain = !request->place && !request->pool && request->job->class->policy != POLICY_RESERVE;
+    bool packs = cluster_packs(queue->cluster);
+    Amount least = request->elastic ? (Amount){0} : request->each;
     QueueNode *best = NULL;
     for (size_t i = 0; i < nodes->len; i++) {
         QueueNode *node = nodes->pdata[i];
-        if (room_fits(node, view, request) &&
-            (!best || placement_compare(queue, node, best, request, view, floor) < 0) &&
-            placement_allows(queue, node, request, view, floor))
+        if (amount_fits(least, node->rooms[view].free) &&
+            (!best || (plain ? fullness_compare(node, best, view, packs)
+                             : placement_compare(queue, node, best, request, view, floor)) < 0) &&
+            room_fits(node, view, request) && placement_allows(queue, node, request, view, floor))
             best = node;
     }
     return best;
+}
+
+bool placement_exists(const Queue *queue, const Request *request, View view,
+                      const GPtrArray *nodes) {
+    Floor floor = constraint_floor(queue, request, view);
+    for (size_t i = 0; i < nodes->len; i++)
+        if (room_fits(nodes->pdata[i], view, request) &&
+            placement_allows(queue, nodes->pdata[i], request, view, floor))
+            return true;
+    return false;
 }
 
 void placement_try(Seat seat, View view, int sign) {
@@ -75,17 +95,35 @@ static int member_compare(const void *one, const void *other) {
 GPtrArray *placement_members(const GPtrArray *requests) {
     GPtrArray *members = g_ptr_array_new();
     for (size_t i = 0; i < requests->len; i++)
-        if (((const Request *)requests->pdata[i])->lane)
+        if (((const Request *)requests->pdata[i])->waiting)
             g_ptr_array_add(members, requests->pdata[i]);
     g_ptr_array_sort(members, member_compare);
     return members;
+}
+
+bool placement_may_seat(const Queue *queue, const QueueJob *job, View view,
+                        const GPtrArray *nodes) {
+    for (size_t member = 0; member < job->requests->len; member++) {
+        const Request *request = job->requests->pdata[member];
+        int64_t seats = 0;
+        for (size_t i = 0; i < nodes->len && seats < request->waiting; i++) {
+            Amount free = ((const QueueNode *)nodes->pdata[i])->rooms[view].free;
+            if (amount_fits(request->each, free) &&
+                placement_allows(queue, nodes->pdata[i], request, view, (Floor){{NEVER}}))
+                seats += MIN(free.memory_bytes / request->each.memory_bytes,
+                             free.millicores / request->each.millicores);
+        }
+        if (seats < request->waiting)
+            return false;
+    }
+    return true;
 }
 
 const Request *placement_whole(const Queue *queue, const GPtrArray *members, View view,
                                GArray *seats) {
     for (size_t i = 0; i < members->len; i++) {
         Request *request = members->pdata[i];
-        const GPtrArray *nodes = view == VIEW_NOW ? request->lane->nodes : queue->nodes;
+        const GPtrArray *nodes = view == VIEW_NOW ? request->job->sieve.nodes : queue->nodes;
         for (int64_t copy = 0; copy < request->waiting; copy++) {
             Seat seat = {request, placement_pick(queue, request, view, nodes)};
             if (!seat.node)

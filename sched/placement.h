@@ -18,6 +18,10 @@ int placement_compare(const Queue *queue, const QueueNode *one, const QueueNode 
 QueueNode *placement_pick(const Queue *queue, const Request *request, View view,
                           const GPtrArray *nodes);
 
+/* Whether there is any. */
+bool placement_exists(const Queue *queue, const Request *request, View view,
+                      const GPtrArray *nodes);
+
 /* Takes a seat's room on trial, with +1, or gives it back. */
 void placement_try(Seat seat, View view, int sign);
 
@@ -26,6 +30,9 @@ void placement_undo(const GArray *seats, View view);
 
 /* Those of the requests that wait, largest first. */
 GPtrArray *placement_members(const GPtrArray *requests);
+
+/* False if the nodes plainly have too few seats for the gang. It costs far less than a trial. */
+bool placement_may_seat(const Queue *queue, const QueueJob *job, View view, const GPtrArray *nodes);
 
 /* Seats on trial all that `members` wait for, and adds them to `seats`. Returns the request at
  * which that failed, or NULL. Either way, the caller undoes the seats. */

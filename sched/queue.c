@@ -21,6 +21,7 @@ Queue *queue_new(const Cluster *cluster) {
                      .accounts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                      .order = g_ptr_array_new(),
                      .holders = g_ptr_array_new(),
+                     .clearable = g_ptr_array_new(),
                      .deal = {g_array_new(false, false, sizeof(Seat)), g_ptr_array_new()},
                      .endings = g_sequence_new(NULL)};
     nodes_open(queue);
@@ -37,6 +38,7 @@ void queue_free(Queue *queue) {
     g_hash_table_unref(queue->accounts);
     g_ptr_array_unref(queue->order);
     g_ptr_array_unref(queue->holders);
+    g_ptr_array_unref(queue->clearable);
     g_array_unref(queue->deal.seats);
     g_ptr_array_unref(queue->deal.victims);
     g_sequence_free(queue->endings);
@@ -72,6 +74,7 @@ QueueJob *queue_open(Queue *queue, const JobTerms *terms) {
 
 void queue_add(QueueJob *job, Request *request) {
     request->job = job;
+    job->has_locks |= request->locks || request->serial;
     request->order = job->requests->len;
     request->pool = (request->place ? request->place->pool : NULL)
                         ?: job->class ? job->class->pool

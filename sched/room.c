@@ -43,6 +43,8 @@ bool room_fits(const QueueNode *node, View view, const Request *request) {
 void room_take(QueueNode *node, View view, const Request *request, Amount amount, int sign) {
     Room *room = &node->rooms[view];
     amount_add(&room->free, amount, -sign);
+    room->fraction = MIN((double)room->free.memory_bytes / (double)node->spec.size.memory_bytes,
+                         (double)room->free.millicores / (double)node->spec.size.millicores);
     room->containers += sign;
     room->exclusive += room_wants_empty(request) ? sign : 0;
     for (const Resource *asked = request->resources; asked && asked->name; asked++) {
@@ -58,12 +60,6 @@ void room_copy(QueueNode *node, View to, View from) {
         counted[i] = node->rooms[from].counted[i];
     node->rooms[to] = node->rooms[from];
     node->rooms[to].counted = counted;
-}
-
-double room_fraction(const QueueNode *node, View view) {
-    Amount free = node->rooms[view].free;
-    return MIN((double)free.memory_bytes / (double)node->spec.size.memory_bytes,
-               (double)free.millicores / (double)node->spec.size.millicores);
 }
 
 void room_gain(Queue *queue, QueueNode *node) {

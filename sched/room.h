@@ -22,8 +22,5 @@ void room_take(QueueNode *node, View view, const Request *request, Amount amount
 
 void room_copy(QueueNode *node, View to, View from);
 
-/* The smaller of the free fractions of its memory and its cores. */
-double room_fraction(const QueueNode *node, View view);
-
-/* Notes that the node may take what it couldn't before, so that lanes look at it again. */
+/* Notes that the node may take what it couldn't before, so that sieves look at it again. */
 void room_gain(Queue *queue, QueueNode *node);

@@ -82,11 +82,10 @@ static void party_move(Party *party) {
 
 void share_reorder(QueueJob *job) {
     int64_t oldest = job->waiting ? job->number : NEVER;
-    bool changed = job->party.oldest != oldest;
     for (Party *party = &job->party; party->parent; party = party->parent) {
-        if (changed)
-            party->oldest = party->job ? oldest : NEVER;
-        for (size_t i = 0; changed && !party->job && i < party->children->len; i++)
+        bool lost = oldest == NEVER && party->oldest == job->number;
+        party->oldest = lost ? NEVER : MIN(party->oldest, oldest);
+        for (size_t i = 0; lost && !party->job && i < party->children->len; i++)
             party->oldest = MIN(party->oldest, ((const Party *)party->children->pdata[i])->oldest);
         if (party->parent->parent)
             party_move(party);

@@ -20,6 +20,7 @@ typedef struct {
     int64_t *counted; /* what is free of each of the node's resources */
     int64_t containers;
     int64_t exclusive;
+    double fraction; /* the smaller of those of its memory and its cores that are free */
 } Room;
 
 struct QueueNode {
@@ -35,10 +36,12 @@ struct QueueNode {
     int64_t disabled_ms; /* until when; 0 if it isn't */
     int64_t silent_ms;   /* when it will be lost; 0 while it is heard */
     GQueue grants;
-    int64_t preemptable;
+    int64_t preemptable; /* of those, as is the next */
+    int64_t leaving;
     QueueJob *holder;
     int64_t gained;  /* the queue's stamp when it last could take more than before */
     GList recent;    /* in the order of those stamps */
+    Amount reach;    /* scratch: the most that preemption could free for the job in question */
     int64_t planned; /* the plan that its later room belongs to */
 };
 
@@ -64,8 +67,7 @@ typedef struct {
     int64_t barred; /* the step in which an older request of the user's waited for it */
 } Account;
 
-/* A job's waiting requests that differ in nothing but their estimates. It remembers which nodes
- * could take one, and looks again only at those that have gained since. */
+/* A job's waiting requests that differ in nothing but their estimates. */
 struct Lane {
     Request model; /* with the shortest estimate that the lane has had */
     char *key;
@@ -73,14 +75,36 @@ struct Lane {
     GSequence *in_order;
     GSequence *by_estimate;
     GSequenceIter *place; /* among the job's lanes */
-    GPtrArray *nodes;
-    int64_t seen;
+    int64_t fronted;      /* the last front that it was in */
 };
+
+typedef struct {
+    Amount each;
+    int64_t estimate_ms; /* or NEVER */
+    Lane *lane;
+} Front;
+
+typedef struct {
+    GArray *front; /* the lanes that a pass looks at, in order */
+    GPtrArray *nodes;
+    bool current; /* its front is */
+    int64_t fronts;
+    Amount least;
+    int64_t seen; /* the queue's stamp, when it last looked */
+} Sieve;
+
+/* Where a search for victims has failed already. Both stamps are the queue's. */
+typedef struct {
+    int64_t seen;
+    int64_t all_seen;
+    bool open; /* a search has begun since */
+} Survey;
 
 /* Room that is kept for a request that has been passed too often. */
 typedef struct {
     Request *request; /* NULL if the job has no such request */
     int64_t ticket;
+    Survey survey;
     GPtrArray *nodes;
     int64_t until_ms; /* when they should be free enough; or NEVER */
     int64_t last;     /* the number of the last grant that it waits for */
@@ -97,10 +121,13 @@ struct QueueJob {
     GPtrArray *requests;
     GHashTable *lanes_by_key;
     GSequence *lanes; /* by the order of their heads */
-    Lane least;       /* no larger than any of them: if this can't be placed, none can */
+    int64_t particular_lanes;
+    Sieve sieve;
+    Survey survey;
     int64_t waiting;
     Hold hold;
     GQueue grants;
+    bool has_locks; /* or a serial request */
     GHashTable *locks;
     int64_t working;  /* grants that don't linger */
     int64_t serial;   /* of those */
@@ -152,6 +179,7 @@ struct Queue {
     GPtrArray *holders; /* by priority, then ticket */
     int64_t outlook;    /* changes when a hold that found no node might find one */
     Deal deal;
+    GPtrArray *clearable; /* scratch, of nodes */
 
     GSequence *endings; /* grants that will end by themselves, the soonest first */
     GQueue pledges;     /* of GPtrArray: grants that are handed out together */

@@ -72,8 +72,8 @@ static void hold_explain(const Inquiry *inquiry) {
     GPtrArray *awaited = g_ptr_array_new();
     LIST_FOR_EACH (link, inquiry->node->grants) {
         const Grant *grant = link->data;
-        if (!grant->pledged && grant->ending &&
-            (ORDER(grant->end_ms, hold->until_ms) ?: ORDER(grant->number, hold->last)) <= 0)
+        if (!grant->pledged && grant->ending && grant->end_ms <= hold->until_ms &&
+            (grant->end_ms < NEVER || grant->number <= hold->last))
             g_ptr_array_add(awaited, link->data);
     }
     g_ptr_array_add(awaited, NULL);
@@ -139,6 +139,8 @@ static void job_explain(const Inquiry *inquiry) {
         hindrance_add(inquiry, "progress", "its job would finish before one more could be ready");
     if (line_is_blocked(request))
         hindrance_add(inquiry, "lock", "it may not run beside another of its job");
+    else if (job->sieve.current && request->lane->fronted != job->sieve.fronts)
+        hindrance_add(inquiry, "order", "too many other sizes of its job wait before it");
     if (job->terms.gang)
         hindrance_add(inquiry, "gang", "its gang's %" PRId64 " containers must all fit at once",
                       job->waiting);

@@ -1,6 +1,7 @@
 """bench.py BUILD: times Skerry beside its peers in one run, and checks how its cost grows."""
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,8 @@ FILE_TASKS = 10000
 SCALING_MOST = 12
 TESTS = 1000
 CTEST_RATIO_MOST = 1.5
+SIMULATED = 1000000
+XARGS_RUNS = 50000
 
 
 def seconds(command: list[str], given: bytes = b"") -> float:
@@ -26,10 +29,10 @@ def seconds(command: list[str], given: bytes = b"") -> float:
     return time.perf_counter() - began
 
 
-def medians(*rivals: Callable[[], float]) -> list[float]:
+def medians(*rivals: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
     """They take turns, so that a slow moment falls on all alike. The first round is a warm-up."""
-    rounds = [[rival() for rival in rivals] for _ in range(ROUNDS + 1)]
-    return [statistics.median(times) for times in zip(*rounds[1:])]
+    results = [[rival() for rival in rivals] for _ in range(rounds + 1)]
+    return [statistics.median(times) for times in zip(*results[1:])]
 
 
 def peak_kib(command: list[str]) -> int:
@@ -100,6 +103,29 @@ def ctest_cost(skerry: str, folder: Path) -> bool:
                ours / theirs <= CTEST_RATIO_MOST)
 
 
+def simulation(skerry: str, folder: Path, containers: int) -> list[str]:
+    """100 jobs of ten users, each with ten tasks. Both sizes get the same tasks, in more copies."""
+    dice = random.Random(1)
+    path = folder / f"simulate{containers}.yaml"
+    path.write_text("cluster: {nodes: [{count: 1000, memory: 16G, cores: 8}]}\n" + "---\n".join(
+        f"user: u{job % 10}\ntasks:\n" + "".join(
+            f"- {{name: t{task}, count: {containers // 1000}, cores: {dice.choice([0.5, 1, 2, 4])}, "
+            f"memory: {dice.choice([1, 2, 3, 4, 8])}G, estimate: {dice.randint(1000, 100000)}ms}}\n"
+            for task in range(10)) for job in range(100)))
+    return [skerry, "simulate", "-f", str(path)]
+
+
+def simulation_cost(skerry: str, folder: Path) -> bool:
+    small, large = (simulation(skerry, folder, count) for count in (SIMULATED // 10, SIMULATED))
+    few, many, theirs = medians(
+        lambda: seconds(small), lambda: seconds(large),
+        lambda: seconds(["xargs", "-P2", "-n1", "true"], b"x\n" * XARGS_RUNS), rounds=1)
+    return row(f"simulating {SIMULATED} containers on 1000 nodes: {many:.1f}s, which is "
+               f"{many / few:.1f} times a tenth of them (at most {SCALING_MOST}), and "
+               f"{many / theirs:.2f} times {XARGS_RUNS} x true under xargs -P2 (at most 1)",
+               many / few <= SCALING_MOST and many < theirs)
+
+
 def main(build: str) -> int:
     skerry = str(Path(build, "bin/skerry").resolve())
     with tempfile.TemporaryDirectory(prefix="skerry-bench.") as home:
@@ -110,7 +136,8 @@ def main(build: str) -> int:
         if enforced["memory"] == "watchdog":
             print("This host gives no cgroup, so these figures leave out what cgroups cost.")
         return 0 if all([launch_cost(skerry), memory_growth(skerry), ctest_cost(skerry, Path(home)),
-                         file_scaling(skerry, Path(home))]) else 1
+                         file_scaling(skerry, Path(home)),
+                         simulation_cost(skerry, Path(home))]) else 1
 
 
 if __name__ == "__main__":

@@ -142,6 +142,7 @@ def test_the_schema_agrees_with_the_reader(skerry):
 @pytest.mark.build
 def test_the_manual_has_every_key(skerry):
     schema = json.loads(skerry.call("schema").out)
-    manual = (ROOT / "docs/job-files.md").read_text()
-    keys = [*schema["properties"], *schema["definitions"]["task"]["properties"]]
+    manual = (ROOT / "docs/job-files.md").read_text() + (ROOT / "docs/clusters.md").read_text()
+    keys = [*schema["properties"], *schema["definitions"]["task"]["properties"],
+            *schema["properties"]["cluster"]["properties"]]
     assert [key for key in keys if f"`{key}`" not in manual] == []
