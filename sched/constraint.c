@@ -93,23 +93,32 @@ void constraint_tally(Request *request, const QueueNode *node, int sign) {
     }
 }
 
+static bool node_could_hold(const QueueNode *node, const Request *request) {
+    for (const Resource *asked = request->resources; asked && asked->name; asked++) {
+        const Resource *own = resources_find(node->spec.resources, asked->name);
+        if (asked->amount > (own ? own->amount : 0))
+            return false;
+    }
+    return amount_fits(request->each, node->spec.size) && !constraint_unmet(node, request);
+}
+
+static int64_t fewest_find(const Queue *queue, const Request *request, const Place *place,
+                           View view) {
+    int64_t fewest = NEVER;
+    for (size_t i = 0; place && place->balance && fewest && i < queue->nodes->len; i++) {
+        const QueueNode *node = queue->nodes->pdata[i];
+        if ((view == VIEW_VACANT ? node->active : node_is_open(node)) &&
+            node_could_hold(node, request))
+            fewest = MIN(fewest, tally_read(request, node, place->balance));
+    }
+    return fewest;
+}
+
 Floor constraint_floor(const Queue *queue, const Request *request, View view) {
-    Floor floor = {{NEVER, NEVER}};
-    int64_t *fewest = floor.fewest;
-    for (const Place *place = request->place; place; place = place->prefer, fewest++)
-        for (size_t i = 0; place->balance && *fewest && i < queue->nodes->len; i++) {
-            const QueueNode *node = queue->nodes->pdata[i];
-            Amount size = node->spec.size;
-            bool able = (view == VIEW_VACANT ? node->active : node_is_open(node)) &&
-                        amount_fits(request->each, size) && !constraint_unmet(node, request);
-            for (const Resource *asked = request->resources; able && asked && asked->name; asked++)
-                able =
-                    asked->amount <=
-                    (resources_find(node->spec.resources, asked->name) ?: &(Resource){0})->amount;
-            if (able)
-                *fewest = MIN(*fewest, tally_read(request, node, place->balance));
-        }
-    return floor;
+    const Place *place = request->place;
+    return place ? (Floor){{fewest_find(queue, request, place, view),
+                            fewest_find(queue, request, place->prefer, view)}}
+                 : (Floor){0};
 }
 
 static bool unique_is_unmet(const QueueNode *node, const Request *request, const Place *place) {

@@ -140,10 +140,14 @@ static int arrival_compare(const void *one, const void *other) {
     return (difference > 0) - (difference < 0);
 }
 
+static const Job *job_find(const GPtrArray *jobs, size_t place) {
+    return place < jobs->len ? jobs->pdata[place] : NULL;
+}
+
 int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms) {
     g_ptr_array_sort(jobs, arrival_compare);
     for (size_t arrived = 0;;) {
-        const Job *job = arrived < jobs->len ? jobs->pdata[arrived] : NULL;
+        const Job *job = job_find(jobs, arrived);
         Puppet *puppet = puppet_first(simulator);
         int64_t patience_ms = engine_patience_ms(simulator->engine);
         int64_t next_ms = MIN(job ? job->at_ms : NEVER, puppet ? puppet->due_ms : NEVER);
@@ -155,9 +159,9 @@ int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms) 
         simulator->now_ms = next_ms;
         for (; puppet && puppet->due_ms == next_ms; puppet = puppet_first(simulator))
             puppet_move(simulator, puppet);
-        for (; arrived < jobs->len && (job = jobs->pdata[arrived])->at_ms == next_ms; arrived++) {
+        for (; job && job->at_ms == next_ms; job = job_find(jobs, arrived)) {
             g_autoptr(GError) refusal = NULL;
-            engine_submit(simulator->engine, job, (int64_t)arrived + 1, &refusal);
+            engine_submit(simulator->engine, job, (int64_t)++arrived, &refusal);
         }
         engine_schedule(simulator->engine);
     }

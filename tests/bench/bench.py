@@ -109,8 +109,9 @@ def simulation(skerry: str, folder: Path, containers: int) -> list[str]:
     path = folder / f"simulate{containers}.yaml"
     path.write_text("cluster: {nodes: [{count: 1000, memory: 16G, cores: 8}]}\n" + "---\n".join(
         f"user: u{job % 10}\ntasks:\n" + "".join(
-            f"- {{name: t{task}, count: {containers // 1000}, cores: {dice.choice([0.5, 1, 2, 4])}, "
-            f"memory: {dice.choice([1, 2, 3, 4, 8])}G, estimate: {dice.randint(1000, 100000)}ms}}\n"
+            f"- {{name: t{task}, count: {containers // 1000}, "
+            f"cores: {dice.choice([0.5, 1, 2, 4])}, memory: {dice.choice([1, 2, 3, 4, 8])}G, "
+            f"estimate: {dice.randint(1000, 100000)}ms}}\n"
             for task in range(10)) for job in range(100)))
     return [skerry, "simulate", "-f", str(path)]
 

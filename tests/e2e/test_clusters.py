@@ -18,7 +18,8 @@ def grants(events):
 def test_nodes_cuts_the_budget_and_one_command_gets_one_of_them(skerry):
     words = ["--nodes", 4, "--budget-memory", "400M", "-j2"]
     run = skerry.job(WHERE, *words)
-    assert [grant[3:] for grant in grants(run.events())] == [(f"n{n}", 100 * MIB) for n in range(1, 5)]
+    assert [grant[3:] for grant in grants(run.events())] == [
+        (f"n{n}", 100 * MIB) for n in range(1, 5)]
     assert run.printed("t") == run.exits["t"]["node"] + "\n"
     assert skerry.run(*words, "sh", "-c", "echo $SKERRY_CORES").out == b"0.5\n"
 
@@ -26,12 +27,14 @@ def test_nodes_cuts_the_budget_and_one_command_gets_one_of_them(skerry):
 def test_options_override_a_file_which_overrides_a_jobs_cluster(skerry):
     text = "cluster: {nodes: [{name: own, memory: 64M, cores: 2}], defaults: {env: {A: own}}}\n"
     assert skerry.job(text + WHERE).printed("t") == "own own\n"
-    skerry.write("c.yaml", "nodes: [{name: a, memory: 1G, cores: 1}, {name: b, memory: 3G, cores: 1}]"
-                           "\ndefaults: {memory: 8M, env: {A: file}}")
+    skerry.write("c.yaml", """
+        nodes: [{name: a, memory: 1G, cores: 1}, {name: b, memory: 3G, cores: 1}]
+        defaults: {memory: 8M, env: {A: file}}
+        """)
     run = skerry.job(text + WHERE, "--config", "c.yaml")
     assert {grant[3:] for grant in grants(run.events())} == {("a", 8 * MIB), ("b", 8 * MIB)}
     assert run.printed("t").endswith(" file\n")
-    run = skerry.job(text + WHERE, "--config", "c.yaml", "--budget-memory", "100M", "-m30M", "-eA=o")
+    run = skerry.job(text + WHERE, "--config=c.yaml", "--budget-memory", "100M", "-m30M", "-eA=o")
     assert {grant[3:] for grant in grants(run.events())} == {("b", 30 * MIB)}
     assert run.printed("t") == "b o\n"
 
@@ -72,7 +75,7 @@ def test_a_bad_cluster_is_refused_with_its_place(skerry, text, place, cause):
 
 @pytest.mark.parametrize("text, words, cause", [
     ("cluster: {overtake: x}\n" + WHERE, [], "suite.yaml:1:21: overtake"),
-    (f"cluster: {{}}\n{WHERE}\n---\ncluster: {{overtake: 1}}\n{WHERE}", [], "suite.yaml:4:10: an earl"),
+    (f"cluster: {{}}\n{WHERE}\n---\ncluster: {{overtake: 1}}\n{WHERE}", [], "4:10: an earlier"),
     (WHERE, ["--nodes", 1000, "-j1"], "use fewer nodes"),
     (WHERE, ["--class", "gone"], "classes are normal, background"),
     ("gang: true\n" + WHERE, [], 'suite.yaml:1:7: "gang" works only under `skerry simulate`'),
@@ -182,13 +185,16 @@ def test_the_manual_shows_what_the_samples_give(skerry):
 def test_the_figures(skerry):
     figures = Simulation(skerry, "budget: {memory: 4G, cores: 2}",
                          job("a", "cores: 1, estimate: 10s", 3, user="u"),
-                         job("b", "memory: 2G, cores: 1, estimate: 5s", 1, user="u", at="35s")).figures
+                         job("b", "memory: 2G, cores: 1, estimate: 5s", 1, user="u", at=35)
+                         ).figures
     assert figures["jobs"][0] == {
-        "job_name": "a", "job": 1, "user": "u", "class": "fair", "result": "passed", "message": None,
+        "job_name": "a", "job": 1, "user": "u", "class": "fair", "result": "passed",
+        "message": None,
         "containers": 3, "preempted": 0, "mean_wait_ms": 3333, "longest_wait_ms": 10000,
         "memory_utilisation": 0.1875, "cores_utilisation": 0.375, "makespan_ms": 20000}
     for row in figures, *figures["users"], *figures["classes"]:
-        assert (row["makespan_ms"], row["mean_wait_ms"], row["memory_utilisation"]) == (40000, 2500, 0.25)
+        assert (row["makespan_ms"], row["mean_wait_ms"], row["memory_utilisation"]) == (
+            40000, 2500, 0.25)
 
 
 def test_until_stops_the_events_and_says_why_each_request_waits(skerry):
@@ -211,7 +217,8 @@ def test_a_simulation_knows_readiness_services_and_timeouts(skerry):
                        "a, tasks: [{name: s, service: true, ready: {after: 2s}}, "
                        "{name: t, after: s, estimate: 3s}]",
                        job("b", "timeout: 1s, retries: 1", 1), job("c", "", 1, timeout="4s"),
-                       "d, tasks: [{name: s, service: true, estimate: 1s}, {name: t, estimate: 2s}]")
+                       "d, tasks: [{name: s, service: true, estimate: 1s}, "
+                       "{name: t, estimate: 2s}]")
     assert story.times("started", job_name="a") == [0, 2]
     assert story.times("exited", reason="stopped") == [5]
     assert story.times("exited", reason="timeout") == [1, 2, 4]

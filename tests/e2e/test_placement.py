@@ -17,7 +17,8 @@ def test_racks_are_tried_in_order(skerry):
 
 
 @pytest.mark.parametrize("placement, nodes", [
-    ("spread", "n1 n2 n3"), ("round-robin", "n1 n2 n3"), ("pack", "n1 n1 n1"), ("greedy", "n1 n1 n1")])
+    ("spread", "n1 n2 n3"), ("round-robin", "n1 n2 n3"),
+    ("pack", "n1 n1 n1"), ("greedy", "n1 n1 n1")])
 def test_spread_and_pack(skerry, placement, nodes):
     story = Simulation(skerry, f"nodes: [{{count: 3, memory: 2G}}]\nplacement: {placement}",
                        job("a", "memory: 512M", 3))

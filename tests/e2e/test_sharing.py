@@ -10,8 +10,7 @@ def test_a_fixed_class_serves_the_oldest_first(skerry):
         {name: z, count: 3}]""", job("b", "cores: 1", 1, class_="fixed"),
                        classes="{name: fixed, policy: fixed}")
     assert story.held(0) == {"a": 4} and story.events("status")[0]["outstanding_requests"] == 2
-    assert [(event["elapsed_ms"], event["job_name"]) for event in story.events("allocated")[4:]] == [
-        (1000, "a"), (2000, "a"), (3000, "b")]
+    assert story.times(job_name="a")[4:] == [1, 2] and story.times(job_name="b") == [3]
 
 
 def test_two_users_get_equal_memory_in_whole_quanta(skerry):
@@ -85,7 +84,8 @@ def test_a_reservation_takes_the_smallest_empty_node_that_is_large_enough(skerry
     ("", {"class_": "gone"}, "bad-class", "normal, background, fair"),
     ("memory: 2G", {"gang": "true"}, "too-large", "needs 5 x 2G and 0.01 cores at once, but even "
                                                   "an empty cluster has room for 4."),
-    ("memory: 2G}, {name: s, service: true, count: 4, memory: 2G", {}, "too-large", "beside its job")])
+    ("memory: 2G}, {name: s, service: true, count: 4, memory: 2G", {}, "too-large",
+     "beside its job")])
 def test_what_could_never_run_is_refused_and_the_rest_go_on(skerry, task, keys, reason, words):
     story = Simulation(skerry, "nodes: [{count: 4, memory: 3G}]", job("bad", task, 5, **keys),
                        job("exact", "memory: 3G, estimate: 1s", 5))
@@ -168,7 +168,8 @@ def test_no_one_dies_where_the_request_still_would_not_fit(skerry):
 
 def test_fragments_are_cleared_on_one_node_and_no_more(skerry):
     story = Simulation(skerry, "nodes: [{count: 2, memory: 4G}]",
-                       job("idle", count=4, class_="background"), job("large", "memory: 3G", 1, at=1))
+                       job("idle", count=4, class_="background"),
+                       job("large", "memory: 3G", 1, at=1))
     assert story.victims == ["idle.3"] and story.held(1) == {"idle": 4, "large": 1}
 
 

@@ -140,11 +140,11 @@ static void decision_follow(History *history, const Decision *decision) {
                            decision->kind,
                            decision->job ? ((Player *)decision->job)->job->name : "",
                            grant ? grant->request->name : "", grant ? grant->node_name : "");
-    if (decision->kind == DECISION_PREEMPT) {
+    if (grant && decision->kind == DECISION_PREEMPT) {
         const char *class = player_of(grant)->job->class_name ?: "normal";
         CHECK(cluster_find_class(history->world->cluster, class)->preemptable);
     }
-    if (decision->kind == DECISION_GRANT)
+    if (grant && decision->kind == DECISION_GRANT)
         runner_start(history, decision->grant);
     else if (grant)
         runner_evict(history, grant, decision->kind == DECISION_PREEMPT);
