@@ -146,10 +146,12 @@ static bool list_read(Reading *reading, const char *key, int most, ItemStep *rea
 static bool whole_check(const Cluster *cluster, const Value *map, GError **error) {
     const Value *budget = value_find(map, "budget");
     const Value *nodes = value_find(map, "nodes");
-    if (nodes && (budget || !nodes->count))
-        return value_fail(budget ?: nodes, error,
-                          "a cluster takes either \"budget\" or a list of "
-                          "\"nodes\", whose sum is then the budget");
+    if (nodes && !nodes->count)
+        return value_fail(nodes, error, "the list of nodes is empty");
+    if (nodes && budget)
+        return value_fail(
+            budget, error,
+            "a cluster takes either \"budget\" or \"nodes\", whose sum is then the budget");
     if (!cluster_find_class(cluster, cluster->default_class))
         return value_fail(value_find(map, "default_class"), error,
                           "there is no class \"%s\". Add it to \"classes\".",

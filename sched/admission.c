@@ -94,8 +94,8 @@ static bool match_check(const Queue *queue, const Request *request, GError **err
         if (!strstr(keys->str, key))
             g_string_append_printf(keys, "%s\"%s\"", keys->len ? " or " : "", key);
     }
-    return error_set(error, "%s can go to none of the %u nodes: each is ruled out by %s.",
-                     request->name, queue->nodes->len, keys->len ? keys->str : "its removal");
+    return error_set(error, "%s can go to no node: each is ruled out by %s.", request->name,
+                     keys->len ? keys->str : "its removal");
 }
 
 static bool allotment_check(const Trial *trial, const Request *request, GError **error) {

@@ -147,7 +147,7 @@ static int victim_compare(const void *one, const void *other, void *queue) {
     const Grant *second = *(Grant *const *)other;
     bool by_size = ((const Queue *)queue)->cluster->eviction == EVICTION_MACHINE;
     return ORDER(job_priority(second->request->job), job_priority(first->request->job))
-               ?: (by_size ? ORDER(second->amount.memory_bytes, first->amount.memory_bytes)
+               ?: ORDER(first->heard, second->heard) ?: (by_size ? ORDER(second->amount.memory_bytes, first->amount.memory_bytes)
                            : ORDER(first->ready, second->ready))
                ?: ORDER(second->number, first->number);
 }
@@ -278,6 +278,14 @@ static bool seats_find(Queue *queue, const GPtrArray *members, bool whole, Deal 
         }
     }
     return true;
+}
+
+bool evict_takes_from_peer(const Deal *deal) {
+    for (size_t i = 0; i < deal->victims->len; i++)
+        if (jobs_are_peers(((const Grant *)deal->victims->pdata[i])->request->job,
+                           g_array_index(deal->seats, Seat, 0).request->job))
+            return true;
+    return false;
 }
 
 bool evict_offer(Queue *queue, Request *request, Deal *deal) {

@@ -10,6 +10,9 @@ bool evict_survey(Queue *queue, const QueueJob *job, Amount least, Survey *surve
 /* No room could be made, so the next survey need only look at what has changed. */
 void evict_give_up(const Queue *queue, Survey *survey);
 
+/* Whether one of its victims yields only because of their shares. */
+bool evict_takes_from_peer(const Deal *deal);
+
 /* Fills in the deal for one container of the request, or for the whole of its gang. It uses
  * the last survey. */
 bool evict_offer(Queue *queue, Request *request, Deal *deal);

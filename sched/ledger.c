@@ -72,7 +72,7 @@ static void grant_count(Queue *queue, Grant *grant, int sign) {
     grant->node->preemptable += ledger_is_preemptable(grant) ? sign : 0;
     if (sign < 0)
         g_clear_pointer(&grant->ending, g_sequence_remove);
-    else if (!grant->lingers && !grant_is_reservation(queue, grant))
+    else if (!grant->lingers && !request->endless)
         grant->ending = g_sequence_insert_sorted(queue->endings, grant, ending_compare, NULL);
 }
 
@@ -153,6 +153,14 @@ void queue_leaving(Queue *queue, Grant *grant) {
 void ledger_commit(Queue *queue, const Deal *deal) {
     for (size_t i = 0; i < deal->victims->len; i++) {
         Grant *victim = deal->victims->pdata[i];
+        if (!victim->heard) {
+            ledger_owe(queue, victim->request, +1);
+            line_change(queue, victim->request, +1);
+            queue_release(queue, victim);
+            continue;
+        }
+        /* One with a lease can't be spared, since its place among the leases is gone. */
+        victim->doomed = !victim->on_lease.data;
         queue_leaving(queue, victim);
         decision_add(queue,
                      (Decision){DECISION_PREEMPT, victim, victim->request->job->terms.owner});
@@ -218,6 +226,54 @@ bool ledger_redeem(Queue *queue) {
     return queue->redeemable = false;
 }
 
+static void decisions_drop(Queue *queue, const Grant *grant) {
+    for (size_t i = queue->decisions->len; i-- > queue->decided;)
+        if (g_array_index(queue->decisions, Decision, i).grant == grant)
+            g_array_remove_index(queue->decisions, i);
+}
+
+/* The victim, or all of its gang. */
+#define UNIT_FOR_EACH(link, victim)                                                                \
+    for (const GList *(link) = (victim)->request->job->terms.gang                                  \
+                                   ? (victim)->request->job->grants.head                           \
+                                   : &(victim)->in_job;                                            \
+         (link); (link) = (victim)->request->job->terms.gang ? (link)->next : NULL)
+
+static bool unit_could_stay(Grant *victim) {
+    bool could = true;
+    UNIT_FOR_EACH (link, victim) {
+        const Grant *grant = link->data;
+        could &= grant->doomed && room_fits(grant->node, VIEW_SOON, grant->request);
+        room_take(grant->node, VIEW_SOON, grant->request, grant->amount, +1);
+    }
+    UNIT_FOR_EACH (link, victim) {
+        const Grant *grant = link->data;
+        room_take(grant->node, VIEW_SOON, grant->request, grant->amount, -1);
+    }
+    return could;
+}
+
+bool ledger_reprieve(Queue *queue) {
+    bool any = false;
+    for (size_t i = queue->decisions->len; i--; i = MIN(i, queue->decisions->len)) {
+        Decision decision = g_array_index(queue->decisions, Decision, i);
+        if (decision.kind != DECISION_PREEMPT || !unit_could_stay(decision.grant))
+            continue;
+        UNIT_FOR_EACH (link, decision.grant) {
+            Grant *grant = link->data;
+            decisions_drop(queue, grant);
+            grant_count(queue, grant, -1);
+            grant->leaving = grant->doomed = false;
+            grant_count(queue, grant, +1);
+            hold_disturb(grant->node);
+        }
+        share_reorder(decision.grant->request->job);
+        sieve_forget(decision.grant->request->job);
+        any = true;
+    }
+    return any;
+}
+
 static bool pledge_touches(const GPtrArray *pledge, const QueueJob *job, const QueueNode *node) {
     for (size_t i = 0; i < pledge->len; i++) {
         const Grant *grant = pledge->pdata[i];
@@ -274,13 +330,6 @@ void queue_linger(Queue *queue, Grant *grant, Amount kept) {
     room_gain(queue, grant->node);
 }
 
-/* The caller may release a grant before it has heard all that was decided of it. */
-static void decisions_drop(Queue *queue, const Grant *grant) {
-    for (size_t i = queue->decisions->len; i-- > queue->decided;)
-        if (g_array_index(queue->decisions, Decision, i).grant == grant)
-            g_array_remove_index(queue->decisions, i);
-}
-
 void queue_release(Queue *queue, Grant *grant) {
     Request *request = grant->request;
     QueueJob *job = request->job;
@@ -305,7 +354,7 @@ void queue_release(Queue *queue, Grant *grant) {
     if (grant->end_ms > queue->now_ms)
         hold_disturb(node);
     queue->outlook += job->account || request->tally || request->role != ROLE_WORKER ||
-                      grant->lingers || grant_is_reservation(queue, grant);
+                      job->has_services || grant->lingers || grant_is_reservation(queue, grant);
     queue->redeemable = true;
     if (node->lost)
         queue->nodes_due_ms = 0;

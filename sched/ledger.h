@@ -19,6 +19,9 @@ void ledger_cut(Queue *queue, Request *request, Grant *reservation, Amount amoun
 /* Hands out one pledge whose room is free, if there is one. */
 bool ledger_redeem(Queue *queue);
 
+/* Spares the victims of this pass whose room turns out not to be needed. False if there is none. */
+bool ledger_reprieve(Queue *queue);
+
 /* Puts back in line the pledges that are the job's, or that are on the node. One is NULL. */
 void ledger_revoke(Queue *queue, const QueueJob *job, const QueueNode *node);
 

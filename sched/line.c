@@ -42,7 +42,7 @@ static char *key_make(const Request *request) {
     const Place *place = request->place;
     bool apart = place && (place->unique || place->balance);
     g_string_printf(key, "%" PRId64 " %" PRId64 " %d%d %" PRId64 " ", request->each.memory_bytes,
-                    request->each.millicores, request->serial, request->elastic,
+                    request->each.millicores, request->serial, request->elastic + 2 * request->role,
                     apart ? request->order : -1);
     strings_spell(key, request->locks);
     place_spell(key, place, request->resources);

@@ -66,16 +66,28 @@ static bool request_offer(Queue *queue, Request *request, Survey *survey) {
     return false;
 }
 
+static void deal_clear(Deal *deal) {
+    g_ptr_array_set_size(deal->victims, 0);
+    deal->deferred = false;
+}
+
+/* Free room comes before a peer's: once the job has that, the peer may no longer owe it any. */
 static bool lanes_offer(Queue *queue, QueueJob *job) {
     bool may_fit = sieve_refresh(queue, job);
     bool may_evict = evict_survey(queue, job, job->sieve.least, &job->survey);
-    for (size_t i = 0; (may_fit || may_evict) && i < job->sieve.front->len; i++) {
+    bool found = false;
+    for (size_t i = 0; (may_fit || (may_evict && !found)) && i < job->sieve.front->len; i++) {
         const Lane *lane = g_array_index(job->sieve.front, Front, i).lane;
-        if ((may_fit && lane_offer(queue, lane)) || (may_evict && lane->head != job->hold.request &&
-                                                     evict_offer(queue, lane->head, &queue->deal)))
+        if (may_fit && lane_offer(queue, lane)) {
+            deal_clear(&queue->deal);
+            return true;
+        }
+        found = found || (may_evict && lane->head != job->hold.request &&
+                          evict_offer(queue, lane->head, &queue->deal));
+        if (found && !evict_takes_from_peer(&queue->deal))
             return true;
     }
-    return false;
+    return found;
 }
 
 static bool job_offer(Queue *queue, QueueJob *job) {
@@ -97,8 +109,7 @@ static void deal_close(Queue *queue, size_t ahead) {
     Deal *deal = &queue->deal;
     if (hold_let_pass(queue, g_array_index(deal->seats, Seat, 0).request, ahead))
         ledger_commit(queue, deal);
-    g_ptr_array_set_size(deal->victims, 0);
-    deal->deferred = false;
+    deal_clear(deal);
 }
 
 /* A hold lapses while its request waits for something other than room. */

@@ -8,6 +8,41 @@ bool placement_is_over_allotment(const Queue *queue, const QueueJob *job, int64_
     return job->account && job->account->held_bytes + bytes > queue->cluster->allotment_bytes;
 }
 
+static void services_take(const QueueJob *job, int sign) {
+    LIST_FOR_EACH (link, job->grants) {
+        const Grant *grant = link->data;
+        if (grant->request->role == ROLE_SERVICE && !grant->leaving)
+            room_take(grant->node, VIEW_VACANT, grant->request, grant->amount, sign);
+    }
+}
+
+static bool request_has_node(const Queue *queue, const Request *request) {
+    for (size_t i = 0; i < queue->nodes->len; i++) {
+        const QueueNode *node = queue->nodes->pdata[i];
+        if (node->active && room_fits(node, VIEW_VACANT, request) &&
+            !constraint_unmet(node, request))
+            return true;
+    }
+    return false;
+}
+
+bool placement_strands(const Queue *queue, const QueueNode *node, const Request *request) {
+    const QueueJob *job = request->job;
+    if (request->role != ROLE_SERVICE || job->terms.gang)
+        return false;
+    bool strands = false;
+    services_take(job, +1);
+    room_take((QueueNode *)node, VIEW_VACANT, request, room_size(node, request), +1);
+    for (size_t i = 0; !strands && i < job->requests->len; i++) {
+        const Request *other = job->requests->pdata[i];
+        strands = other->role == ROLE_WORKER && other->count && !other->early &&
+                  !request_has_node(queue, other);
+    }
+    room_take((QueueNode *)node, VIEW_VACANT, request, room_size(node, request), -1);
+    services_take(job, -1);
+    return strands;
+}
+
 bool placement_allows(const Queue *queue, const QueueNode *node, const Request *request, View view,
                       Floor floor) {
     const QueueJob *job = request->job;
@@ -15,6 +50,7 @@ bool placement_allows(const Queue *queue, const QueueNode *node, const Request *
                 : view == VIEW_LATER ? node_is_open(node) && hold_may_take(node, job)
                                      : node_is_open(node) && hold_admits(queue, node, request);
     return open && !constraint_unmet(node, request) && !constraint_crowded(node, request, floor) &&
+           (view == VIEW_VACANT || !placement_strands(queue, node, request)) &&
            !(job->account &&
              placement_is_over_allotment(queue, job, room_size(node, request).memory_bytes));
 }

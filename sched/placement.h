@@ -6,6 +6,10 @@
 /* Whether `bytes` more would take the job's user past the allotment. */
 bool placement_is_over_allotment(const Queue *queue, const QueueJob *job, int64_t bytes);
 
+/* Whether a service on that node would leave one of its job's tasks no node, however long it
+ * waited. */
+bool placement_strands(const Queue *queue, const QueueNode *node, const Request *request);
+
 /* Whether all but the node's room lets the request go there. */
 bool placement_allows(const Queue *queue, const QueueNode *node, const Request *request, View view,
                       Floor floor);

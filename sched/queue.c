@@ -17,6 +17,7 @@ Queue *queue_new(const Cluster *cluster) {
                      .nodes = g_ptr_array_new(),
                      .active = cluster->active,
                      .nodes_due_ms = NEVER,
+                     .most_containers = NEVER,
                      .top.children = g_ptr_array_new(),
                      .accounts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                      .order = g_ptr_array_new(),
@@ -44,6 +45,10 @@ void queue_free(Queue *queue) {
     g_sequence_free(queue->endings);
     arena_free(queue->arena);
     g_free(queue);
+}
+
+void queue_limit(Queue *queue, int64_t containers) {
+    queue->most_containers = containers;
 }
 
 static Account *account_obtain(const Queue *queue, const char *user) {
@@ -74,6 +79,7 @@ QueueJob *queue_open(Queue *queue, const JobTerms *terms) {
 
 void queue_add(QueueJob *job, Request *request) {
     request->job = job;
+    job->has_services |= request->role == ROLE_SERVICE;
     job->has_locks |= request->locks || request->serial;
     request->order = job->requests->len;
     request->pool = (request->place ? request->place->pool : NULL)
@@ -94,17 +100,23 @@ void queue_submit(Queue *queue, Request *request, int64_t count) {
     queue->settled = false;
 }
 
+int64_t queue_retract(Queue *queue, Request *request) {
+    if (request->owed > request->waiting)
+        ledger_revoke(queue, request->job, NULL);
+    int64_t count = request->waiting;
+    ledger_owe(queue, request, -count);
+    if (request->lane)
+        line_change(queue, request, -count);
+    else if (count)
+        g_queue_remove(&queue->drivers, request);
+    request->waiting = 0;
+    return count;
+}
+
 void queue_withdraw(Queue *queue, QueueJob *job) {
     ledger_revoke(queue, job, NULL);
-    for (size_t i = 0; i < job->requests->len; i++) {
-        Request *request = job->requests->pdata[i];
-        ledger_owe(queue, request, -request->waiting);
-        if (request->lane)
-            line_change(queue, request, -request->waiting);
-        else if (request->waiting)
-            g_queue_remove(&queue->drivers, request);
-        request->waiting = 0;
-    }
+    for (size_t i = 0; i < job->requests->len; i++)
+        queue_retract(queue, job->requests->pdata[i]);
     /* Nor does it want what it has been granted, but has not heard of. */
     for (size_t i = queue->decisions->len; i-- > queue->decided;) {
         const Decision *decision = &g_array_index(queue->decisions, Decision, i);
@@ -200,6 +212,16 @@ static bool deadlock_step(Queue *queue) {
     return true;
 }
 
+/* A pass is made whole before any of it is told, so that what it thinks better of never happens. */
+static void pass_make(Queue *queue) {
+    do {
+        while (queue->status.allocated_containers < queue->most_containers &&
+               (slices_step(queue) || pass_step(queue)))
+            ;
+    } while (ledger_reprieve(queue));
+    queue->settled = queue->decisions->len ? queue->moving > 0 : !deadlock_step(queue);
+}
+
 bool queue_decide(Queue *queue, int64_t now_ms, Decision *decision) {
     queue->now_ms = now_ms;
     while (queue->decided == queue->decisions->len) {
@@ -209,10 +231,11 @@ bool queue_decide(Queue *queue, int64_t now_ms, Decision *decision) {
             continue;
         if (queue->settled)
             return false;
-        if (!slices_step(queue) && !pass_step(queue) && !deadlock_step(queue))
-            queue->settled = true;
+        pass_make(queue);
     }
     *decision = g_array_index(queue->decisions, Decision, queue->decided++);
+    if (decision->kind == DECISION_GRANT)
+        decision->grant->heard = true;
     return true;
 }
 

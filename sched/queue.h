@@ -36,6 +36,7 @@ typedef struct {
     bool serial;   /* nothing else of its job runs beside it */
     bool elastic;  /* it makes do with less, rather than wait for a grant that lingers */
     bool early;    /* it ends before its job's services start */
+    bool endless;  /* it is a service that no other task of its job will outlast */
     bool leased;   /* a grant is taken back unless it is launched in time */
 
     QueueJob *job;
@@ -66,7 +67,9 @@ struct Grant {
     int64_t end_ms; /* as expected; NEVER if that is not known */
     bool pledged;   /* it waits for victims to exit, and the caller has not heard of it */
     bool leaving;   /* it has been told to end */
+    bool doomed;    /* as a victim, who may yet be spared */
     bool ready;
+    bool heard; /* the caller has had its grant */
     GList on_node;
     GList in_job;
     GList on_lease; /* its data is NULL unless it is */
@@ -111,6 +114,9 @@ Queue *queue_new(const Cluster *cluster);
 void queue_free(Queue *queue);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Queue, queue_free)
 
+/* No pass starts a container beyond this many. */
+void queue_limit(Queue *queue, int64_t containers);
+
 /* Jobs are as old as this call, and their requests go in the order in which they are added. The
  * terms' strings are borrowed. */
 QueueJob *queue_open(Queue *queue, const JobTerms *terms);
@@ -125,6 +131,9 @@ void queue_close(Queue *queue, QueueJob *job);
 
 /* Asks for `count` more containers, for a request of an admitted job. */
 void queue_submit(Queue *queue, Request *request, int64_t count);
+
+/* Gives up what the request still waits for, and returns how many that was. */
+int64_t queue_retract(Queue *queue, Request *request);
 
 /* Gives up all that the job still waits for. */
 void queue_withdraw(Queue *queue, QueueJob *job);

@@ -20,8 +20,8 @@ void slices_open(Queue *queue) {
         queue_open(queue, &(JobTerms){.name = RESERVING.name, .class_name = "", .user = ""});
     queue->reserver->class = &RESERVING;
     share_join(queue, queue->reserver);
-    queue->reservation =
-        (Request){NULL, "a reservation", cluster_size_grant(cluster, cluster->drivers.each)};
+    queue->reservation = (Request){
+        NULL, "a reservation", cluster_size_grant(cluster, cluster->drivers.each), .endless = true};
     queue_add(queue->reserver, &queue->reservation);
 }
 

@@ -127,6 +127,7 @@ struct QueueJob {
     int64_t waiting;
     Hold hold;
     GQueue grants;
+    bool has_services;
     bool has_locks; /* or a serial request */
     GHashTable *locks;
     int64_t working;  /* grants that don't linger */
@@ -162,6 +163,7 @@ struct Queue {
     GArray *decisions;
     size_t decided; /* how many of them have been handed out */
     QueueStatus status;
+    int64_t most_containers;
 
     GPtrArray *nodes; /* but for those that were removed */
     Amount whole;

@@ -97,6 +97,8 @@ static void node_explain(const Inquiry *inquiry, Floor floor) {
                                                      : "not active");
     else if (crowded)
         hindrance_add(inquiry, "place", "the task's other copies rule it out, by \"%s\"", crowded);
+    else if (placement_strands(queue, node, request))
+        hindrance_add(inquiry, "place", "there it would leave a task of its job no node");
     if (inquiry->found->len > before)
         return;
     room_explain(inquiry);

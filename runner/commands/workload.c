@@ -106,13 +106,34 @@ void workload_free(Workload *workload) {
     g_free(workload);
 }
 
+/* The largest node that its class and its place let it use. */
+static Amount single_size(const Cluster *cluster, const Job *job) {
+    const Task *task = job_task(job, 0);
+    const Class *class = cluster_find_class(cluster, job->class_name);
+    Amount asked = task->amount;
+    if (!class || !(class->pool || task->place || cluster->active))
+        return cluster_largest(cluster, asked.millicores);
+    Request request = {.name = task->name, .count = 1, .place = task->place};
+    g_autoptr(Queue) queue = queue_new(cluster);
+    queue_add(queue_open(queue, &(JobTerms){NULL, job->name, job->class_name, job->user}),
+              &request);
+    Amount best = {0};
+    for (size_t i = 0; i < cluster->nodes->len; i++) {
+        request.each = cluster_node(cluster, i)->size;
+        if (request.each.memory_bytes > best.memory_bytes && amount_fits(asked, request.each) &&
+            queue_admit(queue, request.job, NULL))
+            best = request.each;
+    }
+    return best;
+}
+
 bool workload_fit(const Workload *workload, const RunOptions *options, Amount usable,
                   GError **error) {
     if (!cluster_settle(workload->cluster, &options->cluster, usable, error))
         return false;
     if (workload->single) {
         Amount *asked = &job_task(workload->jobs->pdata[0], 0)->amount;
-        Amount all = cluster_largest(workload->cluster, asked->millicores);
+        Amount all = single_size(workload->cluster, workload->jobs->pdata[0]);
         *asked =
             (Amount){asked->memory_bytes ?: all.memory_bytes, asked->millicores ?: all.millicores};
     }

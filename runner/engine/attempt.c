@@ -12,7 +12,6 @@ void attempt_launch(Engine *engine, Allocation *allocation) {
         g_queue_push_tail(&engine->timed, job);
     }
     allocation->launched = true;
-    engine->running++;
     g_queue_push_tail_link(&job->running, &allocation->link);
     g_autoptr(GError) error = NULL;
     if (engine->hooks.launch(engine->hooks.context, allocation, &error))
@@ -107,6 +106,8 @@ void engine_ready(Engine *engine, Allocation *allocation) {
     if (++state->ready < state->task->count || !(state->task->ready || state->task->service))
         return;
     agenda_conclude(state->job->agenda, task_place(state), VERDICT_PASSED);
+    if (state->task->service)
+        course_review(engine, state->job);
     course_advance(engine, state->job);
 }
 
@@ -176,7 +177,6 @@ void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit) {
     verdict = retry ? VERDICT_RETRY : verdict;
     engine_emit(engine,
                 (Event){EVENT_EXITED, .allocation = allocation, .exited = {&told, verdict}});
-    engine->running--;
     g_queue_unlink(&job->running, &allocation->link);
     g_queue_remove(&engine->lingering, allocation);
     state->ready += (verdict == VERDICT_PASSED || verdict == VERDICT_FLAKY) - allocation->ready;
@@ -192,10 +192,12 @@ void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit) {
     if (stays)
         attempt_begin(engine, grant);
     else if (retry && !job->job->gang)
-        queue_submit(engine->queue, &state->request, 1);
+        course_submit(engine, state, 1);
     else if (!retry)
         course_decide(engine, state, verdict, 1);
     if (name)
         failure_spread(engine, job, name);
+    if (state->task->service)
+        course_review(engine, job);
     course_advance(engine, job);
 }

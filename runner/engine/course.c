@@ -42,9 +42,44 @@ static void task_omit(Engine *engine, TaskState *state, Verdict verdict, const c
     copies_omit(engine, state, first, state->task->count - first, verdict, message);
 }
 
+/* A service that it is after, and that is not ready; or NULL. */
+static const TaskState *service_find_down(const TaskState *state) {
+    EDGES_FOR_EACH (edge, state->task) {
+        const TaskState *other = &state->job->tasks[edge->task];
+        if (other->task->service && other->ready < other->task->count)
+            return other;
+    }
+    return NULL;
+}
+
+void course_submit(Engine *engine, TaskState *state, int64_t copies) {
+    const TaskState *down = state->job->job->gang ? NULL : service_find_down(state);
+    state->withheld += copies;
+    if (down && down->undecided == down->task->count)
+        return;
+    g_autofree char *message =
+        down ? g_strdup_printf("did not run: it needs %s, which failed.", down->task->name) : NULL;
+    if (down)
+        task_omit(engine, state, VERDICT_NOT_RUN, message);
+    else
+        queue_submit(engine->queue, &state->request, state->withheld);
+    state->withheld = 0;
+}
+
+void course_review(Engine *engine, JobState *job) {
+    for (size_t place = 0; !job->halted && !job->job->gang && place < job->job->tasks->len;
+         place++) {
+        TaskState *state = &job->tasks[place];
+        int64_t copies =
+            service_find_down(state) ? queue_retract(engine->queue, &state->request) : 0;
+        if (copies || state->withheld)
+            course_submit(engine, state, copies);
+    }
+}
+
 static void task_submit(Engine *engine, TaskState *state) {
     state->since_ms = engine_now_ms(engine);
-    queue_submit(engine->queue, &state->request, state->task->count);
+    course_submit(engine, state, state->task->count);
 }
 
 static void task_start(Engine *engine, TaskState *state, Obstacle obstacle) {
@@ -75,7 +110,6 @@ void course_begin(Engine *engine, JobState *job) {
         TaskState *state = &job->tasks[place];
         job->undecided += state->request.count = state->undecided = state->task->count;
         job->services += state->task->service ? state->task->count : 0;
-        job->has_workers |= !state->task->service;
         state->worst = VERDICT_PASSED;
         state->ready = state->due = false;
         if (job->job->gang)

@@ -9,6 +9,7 @@ Engine *engine_new(const Cluster *cluster, EngineRules rules, const EngineHooks 
     Engine *engine = g_new(Engine, 1);
     *engine = (Engine){cluster, rules, *hooks, queue_new(cluster)};
     engine->told = queue_status(engine->queue);
+    queue_limit(engine->queue, rules.most_containers);
     return engine;
 }
 
@@ -54,13 +55,14 @@ static void requests_add(const Engine *engine, JobState *state) {
     const Job *job = state->job;
     g_autofree bool *early = g_new(bool, job->tasks->len + 1);
     for (size_t place = 0; place < job->tasks->len; place++)
-        early[place] = job_task(job, place)->service;
+        state->has_workers |= !(early[place] = job_task(job, place)->service);
     graph_bring_along(job, early, NULL);
     for (size_t place = 0; place < job->tasks->len; place++) {
         TaskState *task = &state->tasks[place];
         *task = (TaskState){state, job_task(job, place),
                             terms_request(engine->cluster, job, job_task(job, place))};
         task->request.owner = task;
+        task->request.endless = !state->has_workers;
         task->request.early = early[place] && !task->task->ready;
         queue_add(state->queued, &task->request);
     }
@@ -157,15 +159,15 @@ static void decision_follow(Engine *engine, const Decision *decision) {
         attempt_preempt(engine, decision->grant->owner);
     } else {
         g_assert(decision->kind == DECISION_FAIL);
-        g_autofree char *message = g_strdup_printf("did not run: %s.", decision->message);
+        g_autofree char *message =
+            g_strdup_printf("did not run, because of a deadlock: %s.", decision->message);
         course_stop(engine, decision->job, (Stop){REASON_STOPPED, SIGTERM}, message);
     }
 }
 
 bool engine_schedule(Engine *engine) {
     deadlines_enforce(engine);
-    for (Decision decision; engine->running < engine->rules.most_containers &&
-                            queue_decide(engine->queue, engine_now_ms(engine), &decision);)
+    for (Decision decision; queue_decide(engine->queue, engine_now_ms(engine), &decision);)
         decision_follow(engine, &decision);
     daemons_dismiss(engine);
     QueueStatus status = queue_status(engine->queue);

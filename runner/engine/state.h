@@ -24,6 +24,7 @@ typedef struct {
     int64_t next_index;
     int64_t undecided; /* copies without a verdict */
     int64_t ready;     /* copies that are ready, or have passed */
+    int64_t withheld;  /* copies that are kept from the queue, while a service is down */
     Verdict worst;
     bool due;
     GQueue retries; /* of Retry */
@@ -58,7 +59,6 @@ struct Engine {
     GQueue timed;     /* those that have a deadline */
     GQueue finished;  /* those whose last event is still to come */
     GQueue lingering; /* of Allocation */
-    int64_t running;
     int64_t events;
     int64_t containers;
     int64_t paused_ms;
@@ -83,6 +83,12 @@ void engine_emit(Engine *engine, Event event);
 
 void course_begin(Engine *engine, JobState *job);
 void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies);
+
+/* Queues copies of a task that is due, unless a service that it is after is not ready. */
+void course_submit(Engine *engine, TaskState *state, int64_t copies);
+
+/* Due when one of the job's services has become ready, or has exited. */
+void course_review(Engine *engine, JobState *job);
 
 /* Queues or launches each task that has nothing left to wait for. Due after any verdict. */
 void course_advance(Engine *engine, JobState *job);

@@ -39,6 +39,16 @@ def test_options_override_a_file_which_overrides_a_jobs_cluster(skerry):
     assert run.printed("t") == "b o\n"
 
 
+def test_one_command_gets_a_whole_node_of_its_classs_pool(skerry):
+    skerry.write("c.yaml", """
+        nodes: [{memory: 256M, cores: 1, pool: p}, {memory: 512M, cores: 2}]
+        pools: [{name: p}]
+        classes: [{name: c, pool: p}]
+        """)
+    run = skerry.run("--config", "c.yaml", "--class", "c", "true")
+    assert grants(run.events())[0][3:] == ("n1", 256 * MIB)
+
+
 def test_heap_slack_sizes_a_heap(skerry):
     skerry.write("c.yaml", "heap_slack: 0.5")
     run = skerry.run("--config", "c.yaml", "-m512M", "--runtime", "jvm", "printenv",

@@ -212,3 +212,46 @@ def test_a_gang_is_preempted_and_requeued_whole(skerry):
     assert story.times("started", task="later") == [8]
     assert [event["task"] for event in story.events("released", reason="released")] == ["later"]
     assert story.events("finished", job_name="g", result="passed", passed=3)
+
+
+def test_nothing_is_started_only_to_be_preempted_in_the_same_pass(skerry):
+    story = Simulation(skerry, "budget: {memory: 1G}", job("meek", "estimate: 1s", 1),
+                       job("firm", "estimate: 1s", 5, class_="normal"))
+    assert not story.victims and story.times(job_name="meek") == [5]
+
+
+def test_a_peer_takes_free_room_before_a_victims(skerry):
+    story = Simulation(skerry, "nodes: [{memory: 8G}, {memory: 4G}]", job("a", "", 2),
+                       "c, at: 7s, tasks: [{name: solo, place: {exclusive: true}}, "
+                       "{name: w, count: 7}]")
+    assert not story.victims
+
+
+def test_a_later_victim_of_the_same_pass_spares_an_earlier_one(skerry):
+    story = Simulation(skerry, "budget: {memory: 4G}",
+                       "idle, class: background, tasks: [{name: l, memory: 3G}, {name: s}]",
+                       "work, at: 1s, tasks: [{name: one}, {name: two, memory: 2G}]")
+    assert [event["task"] for event in story.events("exited")] == ["l"]
+    assert story.held(1) == {"idle": 1, "work": 2}
+
+
+def test_a_service_keeps_off_the_only_node_that_its_job_needs(skerry):
+    story = Simulation(skerry, "nodes: [{memory: 2G}, {memory: 4G}]", """
+        a, tasks: [{name: lint, estimate: 1s}, {name: db, service: true},
+        {name: test, memory: 4G, estimate: 5s, after: db}]""")
+    assert story.results == {"a": "passed"} and story.nodes(task="db") == ["n1"]
+
+
+def test_while_a_service_is_preempted_nothing_that_is_after_it_starts(skerry):
+    story = Simulation(skerry, "budget: {memory: 4G}", """
+        a, class: background, tasks: [{name: db, service: true, memory: 3G},
+        {name: test, count: 3, estimate: 5s, after: db}]""",
+                       job("work", "memory: 2G, estimate: 60s", 1, at=1))
+    assert story.times(task="db") == [0, 61] and story.times(task="test") == [0, 61, 66]
+
+
+def test_no_room_is_held_behind_a_service_that_never_ends(skerry):
+    story = Simulation(skerry, "budget: {memory: 4G}",
+                       job("s", "service: true", 1, class_="normal"),
+                       job("large", "memory: 4G", 1), job("small", "estimate: 1s", 30))
+    assert story.results["small"] == "passed"
