@@ -71,7 +71,7 @@ static void task_write(const World *world, int place) {
 }
 
 static void job_write(const World *world) {
-    choose(world, "---\nuser: ann\n|---\nuser: bob\n");
+    choose(world, "---\nuser: u1\n|---\nuser: u2\n");
     choose(world,
            "|class: background\n|class: heavy\n|class: heavy\n|class: light\n|class: light\n|"
            "class: urgent\n|class: fixed\n|class: whole\n");
