@@ -11,6 +11,10 @@
  * are all looked at again only after a quarter as many changes. */
 enum { ALWAYS_SURVEYED_MOST = 256, SURVEY_COST_PER_CHANGE = 4 };
 
+/* With two resources and three levels of sides, fair preemptions can go round in a circle. So a job
+ * that has yielded to peers takes from them again only this often, until the era changes. */
+enum { FEUD_TURNS_MOST = 4 };
+
 /* What clearing a node would cost. */
 typedef struct {
     QueueNode *node;
@@ -50,14 +54,33 @@ static bool anyone_may_yield(const Queue *queue, const QueueJob *job, Amount lea
     return !job->class->preemptable && level->preemptable;
 }
 
-static bool grant_may_yield(const Grant *grant, const QueueJob *job) {
-    const QueueJob *own = grant->request->job;
-    return own != job && ledger_is_preemptable(grant) && !grant->leaving &&
-           job_priority(own) >= job_priority(job);
-}
-
 static bool jobs_are_peers(const QueueJob *victim, const QueueJob *job) {
     return job->class->preemptable && job_priority(victim) == job_priority(job);
+}
+
+static bool grant_may_yield(const Queue *queue, const Grant *grant, const QueueJob *job) {
+    const QueueJob *own = grant->request->job;
+    bool spent = job->feud.era == queue->era && job->feud.turns >= FEUD_TURNS_MOST;
+    return own != job && ledger_is_preemptable(grant) && !grant->leaving &&
+           job_priority(own) >= job_priority(job) && !(spent && jobs_are_peers(own, job));
+}
+
+static void feud_note(const Queue *queue, QueueJob *job, bool yields) {
+    if (job->feud.era != queue->era)
+        job->feud = (typeof(job->feud)){queue->era};
+    job->feud.turns += job->feud.yielded && !yields;
+    job->feud.yielded = yields;
+}
+
+void evict_note(const Queue *queue, const Deal *deal) {
+    QueueJob *job = g_array_index(deal->seats, Seat, 0).request->job;
+    for (size_t i = 0; i < deal->victims->len; i++) {
+        QueueJob *victim = ((const Grant *)deal->victims->pdata[i])->request->job;
+        if (!jobs_are_peers(victim, job))
+            continue;
+        feud_note(queue, victim, true);
+        feud_note(queue, job, false);
+    }
 }
 
 /* Moves two peers up to the sides that are compared: classes, else users, else jobs. */
@@ -80,8 +103,9 @@ static bool yield_is_fair(const QueueJob *victim, const QueueJob *job) {
 static bool grant_might_yield(const Queue *queue, const Grant *grant, const QueueJob *job,
                               Amount least) {
     const QueueJob *victim = grant->request->job;
-    if (!grant_may_yield(grant, job) || !jobs_are_peers(victim, job))
-        return grant_may_yield(grant, job);
+    bool may = grant_may_yield(queue, grant, job);
+    if (!may || !jobs_are_peers(victim, job))
+        return may;
     const Party *theirs = &victim->party;
     const Party *ours = sides_find(&theirs, &job->party);
     Amount loss = {-grant->amount.memory_bytes, -grant->amount.millicores};
@@ -200,7 +224,7 @@ static bool node_clear(Queue *queue, const QueueNode *node, const Request *reque
         return room_fits(node, VIEW_SOON, request);
     g_autoptr(GPtrArray) victims = g_ptr_array_new();
     LIST_FOR_EACH (link, node->grants)
-        if (grant_may_yield(link->data, request->job) &&
+        if (grant_may_yield(queue, link->data, request->job) &&
             yield_is_fair(((const Grant *)link->data)->request->job, request->job))
             g_ptr_array_add(victims, link->data);
     g_ptr_array_sort_with_data(victims, victim_compare, queue);

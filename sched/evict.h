@@ -13,6 +13,9 @@ void evict_give_up(const Queue *queue, Survey *survey);
 /* Whether one of its victims yields only because of their shares. */
 bool evict_takes_from_peer(const Deal *deal);
 
+/* Due before a deal is committed. */
+void evict_note(const Queue *queue, const Deal *deal);
+
 /* Fills in the deal for one container of the request, or for the whole of its gang. It uses
  * the last survey. */
 bool evict_offer(Queue *queue, Request *request, Deal *deal);

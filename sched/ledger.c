@@ -356,6 +356,7 @@ void queue_release(Queue *queue, Grant *grant) {
     queue->outlook += job->account || request->tally || request->role != ROLE_WORKER ||
                       job->has_services || grant->lingers || grant_is_reservation(queue, grant);
     queue->redeemable = true;
+    queue->era += grant->heard && !grant->leaving;
     if (node->lost)
         queue->nodes_due_ms = 0;
     room_gain(queue, node);

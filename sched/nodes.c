@@ -47,6 +47,7 @@ static void node_announce(Queue *queue, QueueNode *node) {
         ledger_revoke(queue, NULL, node);
     hold_disturb(node);
     queue->outlook++;
+    queue->era++;
     room_gain(queue, node);
 }
 

@@ -107,8 +107,10 @@ static bool job_may_ask(const Step *step, const QueueJob *job) {
 
 static void deal_close(Queue *queue, size_t ahead) {
     Deal *deal = &queue->deal;
-    if (hold_let_pass(queue, g_array_index(deal->seats, Seat, 0).request, ahead))
+    if (hold_let_pass(queue, g_array_index(deal->seats, Seat, 0).request, ahead)) {
+        evict_note(queue, deal);
         ledger_commit(queue, deal);
+    }
     deal_clear(deal);
 }
 

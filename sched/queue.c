@@ -69,6 +69,7 @@ QueueJob *queue_open(Queue *queue, const JobTerms *terms) {
                       .locks = g_hash_table_new(g_str_hash, g_str_equal),
                       .work_ms = UNKNOWN};
     g_queue_push_tail_link(&queue->jobs, &job->link);
+    queue->era++;
     line_open(job);
     if (job->class)
         share_join(queue, job);

@@ -138,6 +138,11 @@ struct QueueJob {
     int64_t startups; /* how many have become ready, and the time that they took */
     int64_t startup_ms;
     int64_t work_ms; /* that its driver says is left; or UNKNOWN */
+    struct {
+        int64_t era; /* the rest counts only while this is the queue's */
+        int turns;   /* from yielding to a peer to taking from one */
+        bool yielded;
+    } feud;
     bool refused;
     bool warned;
     char *message;
@@ -186,6 +191,7 @@ struct Queue {
     GSequence *endings; /* grants that will end by themselves, the soonest first */
     GQueue pledges;     /* of GPtrArray: grants that are handed out together */
     bool redeemable;
+    int64_t era; /* changes when a container ends by itself, a job arrives, or a node changes */
     int64_t leaving;
     int64_t moving; /* grants that will change something by themselves */
 

@@ -19,6 +19,11 @@ skerry_unit_test(runtime launch)
 skerry_unit_test(engine runner)
 skerry_unit_test(simulations runner unit/world.c)
 
+# In these, peers preempt each other in a circle unless something stops them.
+add_test(NAME circle-in-a-pass COMMAND test_simulations 1 124869)
+add_test(NAME circle-of-passes COMMAND test_simulations 1 167966)
+set_tests_properties(circle-in-a-pass circle-of-passes PROPERTIES LABELS unit)
+
 find_package(Threads REQUIRED)
 foreach(program load probe)
   add_executable(${program} programs/${program}.c)
