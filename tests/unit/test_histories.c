@@ -54,7 +54,8 @@ static void player_end(History *history, Player *player) {
 
 static void player_submit(const History *history, Player *player) {
     for (size_t i = 0; i < player->job->tasks->len; i++)
-        queue_submit(history->queue, &player->requests[i], player->left[i]);
+        queue_submit(history->queue, &player->requests[i],
+                     player->left[i] = player->requests[i].count);
 }
 
 static void player_arrive(History *history, Player *player) {
@@ -119,7 +120,9 @@ static void runner_exit(History *history, size_t place) {
     g_array_remove_index(history->runners, place);
     queue_release(history->queue, runner.grant);
     player->held--;
-    request->count = player->left[request - player->requests] -= !runner.again;
+    /* A gang is requeued whole, so the copies that have ended still count. */
+    player->left[request - player->requests] -= !runner.again;
+    request->count -= !runner.again && !player->job->gang;
     int64_t work = 0;
     for (size_t i = 0; i < player->job->tasks->len; i++)
         work += player->requests[i].role == ROLE_WORKER ? player->left[i] : 0;
