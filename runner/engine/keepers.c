@@ -233,8 +233,10 @@ static void keepers_closed(uv_handle_t *children) {
 void keepers_free(Keepers *keepers) {
     claim_unlock(keepers->terms.claim);
     for (const GList *link = keepers->all.head; link; link = link->next) {
-        keeper_close(link->data);
+        /* In this order: once it is ending, CONT could cancel the stop that a leak check waits for.
+         */
         kill(((Keeper *)link->data)->pid, SIGCONT);
+        keeper_close(link->data);
     }
     for (const Keeper *keeper; (keeper = g_queue_pop_head(&keepers->all));)
         keeper_wait(keeper);
