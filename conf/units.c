@@ -189,3 +189,7 @@ Figure count_format(int64_t count) {
 const char *count_plural(int64_t count) {
     return count == 1 ? "" : "s";
 }
+
+const char *cores_plural(int64_t millicores) {
+    return millicores == MILLICORES_PER_CORE ? "" : "s";
+}

@@ -55,5 +55,6 @@ Figure count_format(int64_t count);
 /* In the largest unit that loses nothing, for limits and for two sizes that must differ. */
 Figure size_format_exact(int64_t bytes);
 
-/* "s" unless `count` is 1. */
+/* "s" unless it is one. */
 const char *count_plural(int64_t count);
+const char *cores_plural(int64_t millicores);

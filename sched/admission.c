@@ -51,10 +51,6 @@ static int64_t nodes_most(const Queue *queue, const Request *request, const char
     return most;
 }
 
-static const char *cores_plural(int64_t millicores) {
-    return millicores == MILLICORES_PER_CORE ? "" : "s";
-}
-
 /* Fails if it is larger than every node that it may use. */
 static bool size_check(const Queue *queue, const Request *request, GError **error) {
     bool one = queue->nodes->len == 1;

@@ -152,9 +152,7 @@ void evict_give_up(const Queue *queue, Survey *survey) {
 
 /* A gang goes whole. The containers that go are added to `marked`. */
 static void victim_mark(Queue *queue, Grant *grant, GPtrArray *marked) {
-    const QueueJob *job = grant->request->job;
-    for (const GList *link = job->terms.gang ? job->grants.head : &grant->in_job; link;
-         link = job->terms.gang ? link->next : NULL)
+    UNIT_FOR_EACH (link, grant)
         if (!((const Grant *)link->data)->leaving) {
             ledger_mark(queue, link->data, true);
             g_ptr_array_add(marked, link->data);

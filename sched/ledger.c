@@ -232,13 +232,6 @@ static void decisions_drop(Queue *queue, const Grant *grant) {
             g_array_remove_index(queue->decisions, i);
 }
 
-/* The victim, or all of its gang. */
-#define UNIT_FOR_EACH(link, victim)                                                                \
-    for (const GList *(link) = (victim)->request->job->terms.gang                                  \
-                                   ? (victim)->request->job->grants.head                           \
-                                   : &(victim)->in_job;                                            \
-         (link); (link) = (victim)->request->job->terms.gang ? (link)->next : NULL)
-
 static bool unit_could_stay(Grant *victim) {
     bool could = true;
     UNIT_FOR_EACH (link, victim) {

@@ -4,6 +4,13 @@
 
 #include "sched/state.h"
 
+/* The victim, or all of its gang. */
+#define UNIT_FOR_EACH(link, victim)                                                                \
+    for (const GList *(link) = (victim)->request->job->terms.gang                                  \
+                                   ? (victim)->request->job->grants.head                           \
+                                   : &(victim)->in_job;                                            \
+         (link); (link) = (victim)->request->job->terms.gang ? (link)->next : NULL)
+
 bool ledger_is_preemptable(const Grant *grant);
 
 /* Takes a grant out of what is held in the near future, or puts it back. Only that: so it serves

@@ -203,8 +203,7 @@ static bool deadlock_step(Queue *queue) {
         "%s needs %s and %s core%s, but only services and drivers hold room, and they leave too "
         "little for any request that waits",
         request->name, size_format_exact(request->each.memory_bytes).text,
-        cores_format(request->each.millicores).text,
-        request->each.millicores == MILLICORES_PER_CORE ? "" : "s");
+        cores_format(request->each.millicores).text, cores_plural(request->each.millicores));
     job->warned = driven;
     if (!driven)
         queue_withdraw(queue, job);

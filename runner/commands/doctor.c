@@ -57,8 +57,7 @@ static void doctor_print_text(const Host *host, const char *home, const bool *of
     printf("%-10s %s\n", "network", offered[ISOLATION_NETWORK] ? "host or private" : "host only");
     Amount budget = budget_resolve((Amount){0}, host->capacity);
     printf("%-10s %s and %s core%s\n", "budget", size_format(budget.memory_bytes).text,
-           cores_format(budget.millicores).text,
-           budget.millicores == MILLICORES_PER_CORE ? "" : "s");
+           cores_format(budget.millicores).text, cores_plural(budget.millicores));
     printf("%-10s %s\n", "home", home);
     if (host->swept)
         printf("\nCleaned up after %d killed run%s.\n", host->swept, count_plural(host->swept));

@@ -16,7 +16,7 @@ static void task_print_text(const Job *job, const Task *task, Amount amount, boo
     g_autofree char *name = text_printable(whole);
     printf("%s\t%" PRId64 " x %s, %s core%s\n", name, task->count,
            size_format(amount.memory_bytes).text, cores_format(amount.millicores).text,
-           amount.millicores == MILLICORES_PER_CORE ? "" : "s");
+           cores_plural(amount.millicores));
 }
 
 static void task_print_json(const Job *job, const Task *task, Amount amount) {
