@@ -62,6 +62,34 @@ const Key CLASS_KEYS[] = {
     {0},
 };
 
+static const Key LEASE_KEYS[] = {
+    {"expiry", 0, KEY_TIME, offsetof(Lease, expiry_ms), 1, YEAR_MS, .initial = "120s",
+     .help = "how long a driver has to launch a container"},
+    {"per_window", 0, KEY_COUNT, offsetof(Lease, per_window), 1, CONTAINERS_PER_JOB_MAX,
+     .initial = "4", .help = "the most that are taken back in each such period"},
+    {0},
+};
+
+static const Key HEARTBEAT_KEYS[] = {
+    {"interval", 0, KEY_TIME, offsetof(Heartbeat, interval_ms), 1, YEAR_MS, .initial = "1s",
+     .help = "between a node's heartbeats"},
+    {"misses", 0, KEY_COUNT, offsetof(Heartbeat, misses), 1, 1000, .initial = "3",
+     .help = "after this many, the node is lost"},
+    {0},
+};
+
+static const Key DRIVERS_KEYS[] = {
+    {"memory", 0, KEY_SIZE, offsetof(Drivers, each.memory_bytes), MIB, MEMORY_MAX_BYTES,
+     .help = "of each reservation"},
+    {"cores", 0, KEY_CORES, offsetof(Drivers, each.millicores), MILLICORES_LEAST, MILLICORES_MAX,
+     .help = "of each reservation (default: 1)"},
+    {"slice", 0, KEY_SIZE, offsetof(Drivers, slice_bytes), MIB, MEMORY_MAX_BYTES,
+     .help = "each driver's memory"},
+    {"spare", 0, KEY_COUNT, offsetof(Drivers, spare), 0, 1000, .initial = "0",
+     .help = "how many slices are kept free"},
+    {0},
+};
+
 const Key CLUSTER_KEYS[] = {
     {"budget", 0, KEY_GROUP, offsetof(Cluster, budget), .keys = BUDGET_KEYS,
      .help = "the size of the one node, if there is no list of them"},
@@ -85,6 +113,14 @@ const Key CLUSTER_KEYS[] = {
      .help = "the cap on each user's memory in fixed and reserve classes"},
     {"active", 0, KEY_LABELS, offsetof(Cluster, active),
      .help = "only nodes with one of these values take work"},
+    {"lease", 0, KEY_GROUP, offsetof(Cluster, lease), .keys = LEASE_KEYS,
+     .help = "when a driver's unused container is taken back"},
+    {"heartbeat", 0, KEY_GROUP, offsetof(Cluster, heartbeat), .keys = HEARTBEAT_KEYS,
+     .help = "when a failed or paused node is noticed"},
+    {"drivers", 0, KEY_GROUP, offsetof(Cluster, drivers), .keys = DRIVERS_KEYS,
+     .help = "standing reservations, in whose slices drivers run"},
+    {"ports", 0, KEY_PORTS, offsetof(Cluster, ports), .initial = "20000-29999",
+     .help = "the range that tasks' ports come from"},
     {0},
 };
 
@@ -115,10 +151,10 @@ Cluster *cluster_new(void) {
                          .pools = g_array_new(false, false, sizeof(Pool)),
                          .classes = g_array_new(false, false, sizeof(Class)),
                          .defaults = task_initial(),
-                         .default_class = built_in[0].name,
-                         .lease = {120000, 4},
-                         .heartbeat = {1000, 3}};
+                         .default_class = built_in[0].name};
     keys_set_initial(CLUSTER_KEYS, cluster);
+    keys_set_initial(LEASE_KEYS, &cluster->lease);
+    keys_set_initial(HEARTBEAT_KEYS, &cluster->heartbeat);
     g_array_append_vals(cluster->pools, &(Pool){POOL_DEFAULT}, 1);
     g_array_append_vals(cluster->classes, built_in, G_N_ELEMENTS(built_in));
     return cluster;

@@ -47,6 +47,22 @@ typedef enum { PLACEMENT_SPREAD, PLACEMENT_PACK, PLACEMENTS } Placement;
 typedef enum { EVICTION_INVESTMENT, EVICTION_MACHINE } Eviction;
 
 typedef struct {
+    int64_t expiry_ms;
+    int64_t per_window;
+} Lease;
+
+typedef struct {
+    int64_t interval_ms;
+    int64_t misses;
+} Heartbeat;
+
+typedef struct {
+    Amount each; /* of a reservation; nothing if drivers are ordinary containers */
+    int64_t slice_bytes;
+    int64_t spare;
+} Drivers;
+
+typedef struct {
     Arena *arena;
     Amount budget;   /* once settled, the sum of the nodes */
     GArray *nodes;   /* of Node */
@@ -61,19 +77,10 @@ typedef struct {
     const char *default_class;
     int64_t allotment_bytes; /* 0 for no cap */
     Strings active;          /* NAME=VALUE */
-    struct {
-        int64_t expiry_ms;
-        int64_t per_window;
-    } lease;
-    struct {
-        int64_t interval_ms;
-        int64_t misses;
-    } heartbeat;
-    struct {
-        Amount each; /* of a reservation; nothing if drivers are ordinary containers */
-        int64_t slice_bytes;
-        int64_t spare;
-    } drivers;
+    Lease lease;
+    Heartbeat heartbeat;
+    Drivers drivers;
+    PortRange ports;
 } Cluster;
 
 /* What the command line says of the cluster. What is 0 or NULL was not given. */

@@ -143,6 +143,16 @@ static bool list_read(Reading *reading, const char *key, int most, ItemStep *rea
     return true;
 }
 
+static bool drivers_check(const Drivers *drivers, const Value *map, GError **error) {
+    if (map && (!drivers->each.memory_bytes || !drivers->slice_bytes))
+        return value_fail(map, error, "drivers needs \"memory\" and \"slice\"");
+    return drivers->slice_bytes <= drivers->each.memory_bytes ||
+           value_fail(value_find(map, "slice"), error,
+                      "a slice of %s is larger than its reservation of %s",
+                      size_format_exact(drivers->slice_bytes).text,
+                      size_format_exact(drivers->each.memory_bytes).text);
+}
+
 static bool whole_check(const Cluster *cluster, const Value *map, GError **error) {
     const Value *budget = value_find(map, "budget");
     const Value *nodes = value_find(map, "nodes");
@@ -171,6 +181,7 @@ bool cluster_file_read(Cluster *cluster, const Value *map, const char *folder, G
            list_read(&reading, "nodes", NODES_MAX, node_read, NULL, error) &&
            list_read(&reading, "classes", CLASSES_MAX, class_read, policy_check, error) &&
            pool_check(&reading, value_find(value_find(defaults, "place"), "pool"), error) &&
+           drivers_check(&cluster->drivers, value_find(map, "drivers"), error) &&
            whole_check(cluster, map, error);
 }
 

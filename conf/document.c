@@ -6,7 +6,7 @@
 
 #include "conf/input.h"
 
-enum { LEVELS_MAX = 64, ALIASED_VALUES_MAX = 1000000 };
+enum { ALIASED_VALUES_MAX = 1000000 };
 
 typedef struct {
     int64_t values;

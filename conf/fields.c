@@ -3,6 +3,8 @@
 
 #include "conf/variable.h"
 
+enum { READY_TIMEOUT_MS = 60000 };
+
 static bool field_blame(const Key *key, const Value *value, GError **error) {
     g_prefix_error(error, "%s: ", key_field(key));
     return value_blame(value, error);
@@ -200,7 +202,22 @@ static bool program_settle(Task *task, const Value *map, GError **error) {
     return true;
 }
 
+static bool ready_settle(Ready *ready, const Value *map, GError **error) {
+    const Value *command = value_find(map, "command");
+    const Value *timeout = value_find(map, "timeout");
+    ready->scripted = command && value_is_scalar(command);
+    ready->timeout_ms = ready->timeout_ms ?: ready->after_ms + READY_TIMEOUT_MS;
+    if (timeout && !ready_has_check(ready) && !ready->after_ms)
+        return value_fail(timeout, error, "ready needs a port, log or command for its timeout");
+    if (ready->timeout_ms < ready->after_ms)
+        return value_fail(timeout, error, "ready: the timeout is shorter than \"after\"");
+    g_autoptr(GRegex) regex = ready->log ? ready_pattern_compile(ready->log, error) : NULL;
+    return !ready->log || regex || value_blame(value_find(map, "log"), error);
+}
+
 bool fields_read_task(Task *task, const Value *map, const KeyScope *scope, GError **error) {
+    const Value *ready = value_find(map, "ready");
     return value_expect(map, VALUE_MAP, "a task", error) &&
-           fields_read(TASK_KEYS, task, map, scope, error) && program_settle(task, map, error);
+           fields_read(TASK_KEYS, task, map, scope, error) && program_settle(task, map, error) &&
+           (!ready || ready_settle((Ready *)task->ready, ready, error));
 }

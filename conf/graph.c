@@ -7,13 +7,22 @@ enum { EDGES_PER_JOB_MAX = 10000000, CYCLE_NAMES_MOST = 8 };
 
 #define DROPPED UINT32_MAX
 
-bool graph_link(Job *job, size_t task, const GArray *edges, GError **error) {
+bool graph_link(Job *job, size_t step, const GArray *edges, GError **error) {
     if ((job->edge_count += edges->len) > EDGES_PER_JOB_MAX)
         return error_set(error, "the job has more than the limit of %d dependencies",
                          EDGES_PER_JOB_MAX);
-    job_task(job, task)->edges =
-        arena_adopt(job->arena, g_memdup2(edges->data, edges->len * sizeof(Edge)));
-    job_task(job, task)->edge_count = edges->len;
+    Task *task = step < job->tasks->len ? job_task(job, step) : NULL;
+    if (task) {
+        task->edges = arena_adopt(job->arena, g_new(Edge, edges->len));
+        task->edge_count = 0;
+    }
+    for (size_t i = 0; i < edges->len; i++) {
+        Edge edge = g_array_index(edges, Edge, i);
+        if (task && edge.task < job->tasks->len)
+            task->edges[task->edge_count++] = edge;
+        else
+            g_array_append_vals(job->ties, &(Tie){step, edge}, 1);
+    }
     return true;
 }
 
@@ -36,7 +45,26 @@ static GArray *graph_unwind(const Job *job, uint32_t *waiters) {
     return order;
 }
 
+/* The same graph, with a task for each fault. A step's ties are next to each other. */
+static Job *graph_flatten(const Job *job) {
+    Job *flat = job_new();
+    g_array_append_vals(flat->tasks, job->tasks->data, job->tasks->len);
+    for (size_t i = 0; i < job->faults->len; i++)
+        g_array_append_vals(flat->tasks, &(Task){fault_title(job_fault(job, i), flat->arena)}, 1);
+    for (size_t i = 0; i < job->ties->len;) {
+        uint32_t step = g_array_index(job->ties, Tie, i).step;
+        g_autoptr(GArray) edges = g_array_new(false, false, sizeof(Edge));
+        g_array_append_vals(edges, job_task(flat, step)->edges, job_task(flat, step)->edge_count);
+        for (; i < job->ties->len && g_array_index(job->ties, Tie, i).step == step; i++)
+            g_array_append_val(edges, g_array_index(job->ties, Tie, i).edge);
+        graph_link(flat, step, edges, NULL);
+    }
+    return flat;
+}
+
 bool graph_check(const Job *job, size_t *culprit, GError **error) {
+    g_autoptr(Job) flat = job->ties->len ? graph_flatten(job) : NULL;
+    job = flat ?: job;
     size_t count = job->tasks->len;
     g_autofree uint32_t *waiters = g_new0(uint32_t, count);
     g_autoptr(GArray) order = graph_unwind(job, waiters);
@@ -126,4 +154,8 @@ void graph_bring_along(const Job *job, bool *chosen, const bool *wanted) {
 void graph_keep(Job *job, const bool *chosen) {
     g_autoptr(GArray) places = chosen_list(job, chosen);
     graph_rearrange(job, places);
+    if (!places->len) {
+        g_array_set_size(job->faults, 0);
+        g_array_set_size(job->ties, 0);
+    }
 }

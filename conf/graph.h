@@ -3,10 +3,10 @@
 
 #include "conf/job.h"
 
-/* Gives a task its edges, from an array of Edge. Fails past the job's limit. */
-bool graph_link(Job *job, size_t task, const GArray *edges, GError **error);
+/* Gives a step its edges, from an array of Edge. Fails past the job's limit. */
+bool graph_link(Job *job, size_t step, const GArray *edges, GError **error);
 
-/* Fails if tasks wait for each other, and names them. `culprit` is then one of them. */
+/* Fails if steps wait for each other, and names them. `culprit` is then one of them. */
 bool graph_check(const Job *job, size_t *culprit, GError **error);
 
 /* Orders the tasks by the longest chain that each starts, in past times or a test's COST. */
@@ -16,5 +16,6 @@ void graph_sort(Job *job);
  * they only depend on come too if they are in `wanted`, which may be NULL. */
 void graph_bring_along(const Job *job, bool *chosen, const bool *wanted);
 
-/* Drops the tasks that are not chosen, and the edges to them. */
+/* Drops the tasks that are not chosen, and the edges to them. A job with faults keeps all or
+ * none. */
 void graph_keep(Job *job, const bool *chosen);

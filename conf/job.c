@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "conf/cluster.h"
+#include "conf/error.h"
 
 static const char *const NETWORK_WORDS[] = {"host", "private", NULL};
 static const char *const ON_FAILURE_WORDS[] = {"continue", "stop", NULL};
@@ -16,10 +17,14 @@ const Key JOB_KEYS[] = {
      .help = "keys for every task; env and jvm merge key by key"},
     {"timeout", 0, KEY_TIME, offsetof(Job, timeout_ms), 1, YEAR_MS, .flagless = true,
      .help = "how long the whole job may run, from its first start"},
+    {"retries", 0, KEY_COUNT, offsetof(Job, retries), 0, 1000000, .initial = "0", .flagless = true,
+     .help = "how often a failure starts the whole job again"},
+    {"faults", 0, KEY_MAPS, .flagless = true, .keys = FAULT_KEYS,
+     .help = "what to do to its containers and nodes on purpose"},
     {"on_failure", 0, KEY_CHOICE, offsetof(Job, on_failure), .choices = ON_FAILURE_WORDS,
      .initial = "continue", .flagless = true, .help = "stop ends the rest at the first failure"},
     {"network", 0, KEY_CHOICE, offsetof(Job, network), .choices = NETWORK_WORDS, .initial = "host",
-     .help = "private gives each container a loopback, and nothing else"},
+     .help = "private gives a loopback, and nothing else"},
     {"files", 0, KEY_PATHS, offsetof(Job, files), .flagless = true,
      .help = "staged for every task"},
     {"class", 0, KEY_TEXT, offsetof(Job, class_name), .placeholder = "NAME",
@@ -28,8 +33,8 @@ const Key JOB_KEYS[] = {
      .help = "a label for fair sharing (default: the login name)"},
     {"cluster", 0, KEY_MAP, .flagless = true, .keys = CLUSTER_KEYS,
      .help = "a cluster file's keys; options override it"},
-    {"gang", 0, KEY_SWITCH, offsetof(Job, gang), .flagless = true,
-     .help = "in a simulation: all of its containers are granted together, or none"},
+    {"gang", 0, KEY_SWITCH, offsetof(Job, gang),
+     .help = "all of the job's containers are granted together, or none"},
     {"at", 0, KEY_TIME, offsetof(Job, at_ms), 0, YEAR_MS, .flagless = true,
      .help = "in a simulation: when the job arrives"},
     {"$schema", 0, KEY_TEXT, offsetof(Job, schema), .flagless = true,
@@ -44,6 +49,8 @@ Job *job_new(void) {
     job->folder = arena_adopt(job->arena, g_get_current_dir());
     job->environment = (Strings)environ;
     job->tasks = g_array_new(false, false, sizeof(Task));
+    job->faults = g_array_new(false, false, sizeof(Fault));
+    job->ties = g_array_new(false, false, sizeof(Tie));
     return job;
 }
 
@@ -52,17 +59,68 @@ Job *job_new_like(const Job *model) {
     job->class_name = model->class_name;
     job->user = model->user;
     job->network = model->network;
+    job->gang = model->gang;
+    job->on_failure = model->gang ? ON_FAILURE_STOP : ON_FAILURE_CONTINUE;
     return job;
 }
 
 void job_free(Job *job) {
     g_array_unref(job->tasks);
+    g_array_unref(job->faults);
+    g_array_unref(job->ties);
     arena_free(job->arena);
     g_free(job);
 }
 
 Task *job_task(const Job *job, size_t index) {
     return &g_array_index(job->tasks, Task, index);
+}
+
+Fault *job_fault(const Job *job, size_t index) {
+    return &g_array_index(job->faults, Fault, index);
+}
+
+size_t job_count_steps(const Job *job) {
+    return job->tasks->len + job->faults->len;
+}
+
+static bool driver_check(const Job *job, const Task *task, GError **error) {
+    if (task->driver && (job->has_driver || task->count > 1))
+        return error_set(error, "a job has one driver, with one copy");
+    return !task->driver || !task->service ||
+           error_set(error, "a driver ends its job, so it can't be a service");
+}
+
+bool job_settle(Job *job, size_t *culprit, const char **key, GError **error) {
+    job->talks = job->gang;
+    *key = "driver";
+    for (*culprit = 0; *culprit < job->tasks->len; ++*culprit) {
+        const Task *task = job_task(job, *culprit);
+        if (!driver_check(job, task, error))
+            return false;
+        job->has_driver |= task->driver;
+        job->has_ports |= task->ports != NULL;
+        job->talks |= task->driver || task->service || task->ready;
+    }
+    *key = "sandbox";
+    bool reaches = job->talks && job->has_ports && job->network == NETWORK_HOST;
+    for (*culprit = 1; reaches && *culprit < job->tasks->len; ++*culprit) {
+        const Task *task = job_task(job, *culprit);
+        if ((task->sandbox == SANDBOX_STRICT) != (task[-1].sandbox == SANDBOX_STRICT))
+            return error_set(error,
+                             "%s and %s could not reach each other, since strict has a private "
+                             "network. Give the job \"network: private\".",
+                             task[-1].name, task->name);
+    }
+    return true;
+}
+
+bool job_is_whole(const Job *job) {
+    return job->gang || job->has_driver || job->faults->len;
+}
+
+bool job_may_restart(const Job *job) {
+    return job->gang || job->retries;
 }
 
 int64_t job_count_copies(const Job *job) {

@@ -1,13 +1,19 @@
 /* A job: the tasks that are submitted together and get one result. */
 #pragma once
 
-#include "conf/task.h"
+#include "conf/fault.h"
 
 enum { JOBS_PER_RUN_MAX = 10000 };
 
 typedef enum { NETWORK_HOST, NETWORK_PRIVATE } Network;
 
 typedef enum { ON_FAILURE_CONTINUE, ON_FAILURE_STOP } OnFailure;
+
+/* A job's steps are its tasks, and then its faults. This is an edge with a fault at either end. */
+typedef struct {
+    uint32_t step;
+    Edge edge;
+} Tie;
 
 typedef struct {
     Arena *arena; /* owns every string of the job and of its tasks */
@@ -18,10 +24,17 @@ typedef struct {
     const char *folder;  /* where tasks start, and where a relative program is found */
     Strings environment; /* the submitter's; borrowed */
     GArray *tasks;       /* of Task */
+    GArray *faults;      /* of Fault */
+    GArray *ties;        /* of Tie */
     size_t edge_count;
+    int64_t retries;
     int64_t timeout_ms; /* 0 for none */
     int64_t at_ms;      /* when it arrives, in a simulation */
     bool gang;
+    bool has_driver;
+    bool has_ports;
+    bool talks;   /* its tasks run beside each other, and may depend on that */
+    bool outside; /* it has no tasks, but a driver that is in no container */
     OnFailure on_failure;
     Network network;
     Strings files;
@@ -32,13 +45,24 @@ extern const Key JOB_KEYS[];
 
 /* An empty job of this process's user, folder and environment. */
 Job *job_new(void);
-/* With the class, user and network of `model`, whose strings it borrows. */
+/* With what options set in `model`, whose strings it borrows. */
 Job *job_new_like(const Job *model);
 
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
 Task *job_task(const Job *job, size_t index);
+Fault *job_fault(const Job *job, size_t index);
+size_t job_count_steps(const Job *job);
+
+/* Notes what follows from its tasks. On failure, a task's place and its key are to blame. */
+bool job_settle(Job *job, size_t *culprit, const char **key, GError **error);
+
+/* Whether its tasks make sense only together, so that no choice may part them. */
+bool job_is_whole(const Job *job);
+
+/* Whether all of it may have to run again. */
+bool job_may_restart(const Job *job);
 
 /* The number of copies, over all tasks. */
 int64_t job_count_copies(const Job *job);

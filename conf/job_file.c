@@ -5,13 +5,13 @@
 
 #include "conf/error.h"
 #include "conf/fields.h"
-#include "conf/graph.h"
 #include "conf/input.h"
+#include "conf/links.h"
 
 typedef struct {
     Job *job;
     KeyScope scope;
-    const Value *defaults; /* or NULL */
+    const Value *map;
     const Value *tasks;
     GHashTable *places; /* of tasks, by name */
     bool simulated;
@@ -26,12 +26,8 @@ static bool task_complete(const Reading *reading, const Value *map, Task *task, 
     const Jvm *jvm = &task->jvm;
     if (reading->simulated && task->name)
         return true;
-    if (!task->command && !jvm->main && !jvm->jar)
-        return value_fail(map, error, "this task needs \"command\", or \"jvm\" with main or jar");
-    if (!task->command && jvm->jar && jvm->classpath)
-        return value_fail(map, error,
-                          "java ignores a classpath beside \"jar\". Put the jar in the classpath, "
-                          "and give \"main\".");
+    if (!task_check_program(task, error))
+        return value_blame(map, error);
     if (task->name)
         return true;
     g_autofree char *program = task->command ? task_program(task) : g_strdup(jvm->main ?: jvm->jar);
@@ -39,27 +35,14 @@ static bool task_complete(const Reading *reading, const Value *map, Task *task, 
     return true;
 }
 
-/* Where a task's key was written: in the task, in the defaults, or else on the command line. */
-static const Value *key_locate(const Reading *reading, const Value *map, const char *key) {
-    return value_find(map, key) ?: value_find(reading->defaults, key) ?: map;
-}
-
-static bool key_refuse(const Value *value, const char *key, GError **error) {
-    return value_fail(value, error, "\"%s\" works only under `skerry simulate`", key);
-}
-
-static bool task_check_runnable(const Reading *reading, const Value *map, const Task *task,
-                                GError **error) {
-    const char *key = task->service ? "service" : task->ready ? "ready" : NULL;
-    if (key)
-        return key_refuse(key_locate(reading, map, key), key, error);
-    const GArray *earlier = reading->job->tasks;
-    if (earlier->len && task_shares_paths(task, job_task(reading->job, earlier->len - 1)))
+static bool task_check_runnable(const Reading *reading, const Task *task, GError **error) {
+    size_t place = reading->job->tasks->len;
+    if (place && task_shares_paths(task, job_task(reading->job, place - 1)))
         return true;
     if (!task_check_files(task, error))
-        return value_blame(key_locate(reading, map, "files"), error);
+        return value_blame(links_locate(reading->map, place, "files"), error);
     return task_check_writable(task, error) ||
-           value_blame(key_locate(reading, map, "writable"), error);
+           value_blame(links_locate(reading->map, place, "writable"), error);
 }
 
 static bool tasks_read(Reading *reading, const Task *model, GError **error) {
@@ -76,59 +59,21 @@ static bool tasks_read(Reading *reading, const Task *model, GError **error) {
             return value_fail(map, error,
                               "the job has more than the limit of %" PRId64 " containers",
                               CONTAINERS_PER_JOB_MAX);
-        if (!reading->simulated && !task_check_runnable(reading, map, &task, error))
+        if (!reading->simulated && !task_check_runnable(reading, &task, error))
             return false;
         g_array_append_val(reading->job->tasks, task);
     }
     return true;
 }
 
-static bool name_refuse(const Reading *reading, const Value *after, size_t item, const char *name,
-                        GError **error) {
-    g_autofree Strings names = (Strings)g_hash_table_get_keys_as_array(reading->places, NULL);
-    const char *nearest = word_nearest(name, names);
-    g_autofree char *hint = nearest ? g_strdup_printf(" (did you mean \"%s\"?)", nearest) : NULL;
-    return value_fail(after->kind == VALUE_LIST ? &after->items[item] : after, error,
-                      "after: this job has no task \"%s\"%s", name, hint ?: "");
-}
-
-/* A task that the defaults name is not after itself. */
-static bool task_link(const Reading *reading, size_t place, GError **error) {
-    const Task *task = job_task(reading->job, place);
-    const Value *map = &reading->tasks->items[place];
-    g_autoptr(GArray) edges = g_array_new(false, false, sizeof(Edge));
-    for (size_t i = 0; task->after[i]; i++) {
-        void *other = NULL;
-        if (!g_hash_table_lookup_extended(reading->places, task->after[i], NULL, &other))
-            return name_refuse(reading, key_locate(reading, map, "after"), i, task->after[i],
-                               error);
-        Edge edge = {GPOINTER_TO_SIZE(other), EDGE_AFTER};
-        if (edge.task != place || value_find(map, "after"))
-            g_array_append_val(edges, edge);
-    }
-    return graph_link(reading->job, place, edges, error) || value_blame(map, error);
-}
-
-static bool tasks_link(const Reading *reading, GError **error) {
-    for (size_t i = 0; i < reading->tasks->count; i++)
-        if (job_task(reading->job, i)->after && !task_link(reading, i, error))
-            return false;
-    size_t culprit = 0;
-    return graph_check(reading->job, &culprit, error) ||
-           value_blame(key_locate(reading, &reading->tasks->items[culprit], "after"), error);
-}
-
 static bool job_read(Job *job, const Value *map, Task model, bool simulated, GError **error) {
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
-    Reading reading = {job,
-                       {job->arena, job->folder},
-                       value_find(map, "defaults"),
-                       value_find(map, "tasks"),
-                       places,
+    Reading reading = {job,      {job->arena, job->folder}, map, value_find(map, "tasks"), places,
                        simulated};
+    const Value *defaults = value_find(map, "defaults");
     if (!value_expect(map, VALUE_MAP, "a job", error) ||
         !fields_read(JOB_KEYS, job, map, &reading.scope, error) ||
-        (reading.defaults && !task_read(&reading, reading.defaults, &model, error)))
+        (defaults && !task_read(&reading, defaults, &model, error)))
         return false;
     if (!reading.tasks || !reading.tasks->count)
         return value_fail(reading.tasks ?: map, error, "this job has no \"tasks\"");
@@ -136,19 +81,18 @@ static bool job_read(Job *job, const Value *map, Task model, bool simulated, GEr
         return value_fail(reading.tasks, error,
                           "the job has more than the limit of %" PRId64 " containers",
                           CONTAINERS_PER_JOB_MAX);
-    if (job->gang && !simulated)
-        return key_refuse(value_find(map, "gang"), "gang", error);
-    if (job->gang && !value_find(map, "on_failure"))
-        job->on_failure = ON_FAILURE_STOP;
+    if (!value_find(map, "on_failure"))
+        job->on_failure = job->gang ? ON_FAILURE_STOP : ON_FAILURE_CONTINUE;
     model.shared_env = g_steal_pointer(&model.env);
     model.shared_files = job->files;
     if (!simulated && !task_check_files(&(Task){.files = job->files}, error))
         return value_blame(value_find(map, "files"), error);
-    return tasks_read(&reading, &model, error) && tasks_link(&reading, error);
+    return tasks_read(&reading, &model, error) && links_read(job, map, places, error);
 }
 
 static Job *job_begin(const char *path, const JobModel *model, size_t document) {
     Job *job = job_new_like(model->job);
+    job->retries = model->retries;
     bool piped = g_str_equal(path, "-");
     char *stem = arena_adopt(job->arena, g_path_get_basename(piped ? "job" : path));
     char *dot = strrchr(stem, '.');

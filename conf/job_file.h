@@ -9,7 +9,8 @@ typedef struct {
     const char *name; /* NULL for the file's stem */
     const Job *job;
     Task task;
-    bool simulated; /* nothing will be started */
+    bool simulated;  /* nothing will be started */
+    int64_t retries; /* of the whole job */
 } JobModel;
 
 /* Adds each of `documents`, the content of `path`, to an array of Job. An error starts with the

@@ -21,6 +21,7 @@ typedef enum {
     KEY_ENV,      /* Strings of NAME=VALUE; each use adds one */
     KEY_TEXTS,    /* Strings, as typed; each use adds one */
     /* The rest are only in files. */
+    KEY_PORTS,     /* PortRange */
     KEY_WORDS,     /* Strings: a program's arguments */
     KEY_COMMAND,   /* Strings: a list as it is, or a script after sh -c */
     KEY_JSON,      /* const char *: any value, as JSON */

@@ -21,8 +21,14 @@ static const Key JVM_KEYS[] = {
 };
 
 static const Key READY_KEYS[] = {
+    {"port", 0, KEY_TEXT, offsetof(Ready, port), .help = "this port of its takes connections"},
+    {"log", 0, KEY_TEXT, offsetof(Ready, log), .help = "a line of its output matches this regex"},
+    {"command", 0, KEY_COMMAND, offsetof(Ready, command), .expands = true,
+     .help = "this exits with 0, in its environment and network"},
     {"after", 0, KEY_TIME, offsetof(Ready, after_ms), 0, YEAR_MS,
      .help = "this long after its start"},
+    {"timeout", 0, KEY_TIME, offsetof(Ready, timeout_ms), 1, YEAR_MS,
+     .help = "how long it may take (default: 60s more than \"after\")"},
     {0},
 };
 
@@ -70,15 +76,19 @@ const Key TASK_KEYS[] = {
     {"config", 0, KEY_JSON, offsetof(Task, config), .flagless = true,
      .help = "any value, written to " TASK_CONFIG " in the container's folder"},
     {"after", 0, KEY_TEXTS, offsetof(Task, after), .flagless = true,
-     .help = "the tasks that must pass first"},
+     .help = "the tasks that must pass or be ready first, and faults that must fire"},
     {"resources", 0, KEY_RESOURCES, offsetof(Task, resources), .flagless = true,
      .help = "counts and sizes that it takes of its node's; they are not enforced"},
     {"place", 0, KEY_RECORD, offsetof(Task, place), .flagless = true, .keys = PLACE_KEYS,
      .size = sizeof(Place), .help = "the nodes that it may go to"},
     {"service", 0, KEY_SWITCH, offsetof(Task, service), .flagless = true,
-     .help = "in a simulation: it runs until the other tasks are done"},
+     .help = "it runs until the other tasks are done"},
     {"ready", 0, KEY_RECORD, offsetof(Task, ready), .flagless = true, .keys = READY_KEYS,
-     .size = sizeof(Ready), .help = "in a simulation: when the tasks after it may start"},
+     .size = sizeof(Ready), .help = "when the tasks after it may start"},
+    {"ports", 0, KEY_TEXTS, offsetof(Task, ports), .flagless = true,
+     .help = "names; each copy gets a free port for each"},
+    {"driver", 0, KEY_SWITCH, offsetof(Task, driver),
+     .help = "it may ask for containers, and its exit ends the job"},
     {0},
 };
 
@@ -88,9 +98,27 @@ Task task_initial(void) {
     return task;
 }
 
+bool ready_has_check(const Ready *ready) {
+    return ready && (ready->port || ready->log || ready->command);
+}
+
+GRegex *ready_pattern_compile(const char *pattern, GError **error) {
+    return g_regex_new(pattern, G_REGEX_RAW, 0, error);
+}
+
 char *task_staged_name(const char *path) {
     g_autofree char *plain = g_canonicalize_filename(path, NULL);
     return g_path_get_basename(plain);
+}
+
+bool task_check_program(const Task *task, GError **error) {
+    const Jvm *jvm = &task->jvm;
+    if (!task->command && !jvm->main && !jvm->jar)
+        return error_set(error, "this task needs \"command\", or \"jvm\" with main or jar");
+    return task->command || !jvm->jar || !jvm->classpath ||
+           error_set(error,
+                     "java ignores a classpath beside \"jar\". Put the jar in the classpath, "
+                     "and give \"main\".");
 }
 
 static bool file_check(const char *path, bool may_be_missing, GError **error) {

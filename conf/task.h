@@ -26,8 +26,14 @@ typedef struct {
     Strings args;
 } Jvm;
 
+/* All that is set must hold. */
 typedef struct {
+    const char *port; /* a name, or a number */
+    const char *log;
+    Strings command;
     int64_t after_ms;
+    int64_t timeout_ms; /* from the start */
+    bool scripted;      /* its command is sh, -c and the user's text */
 } Ready;
 
 /* What another task is to this one. */
@@ -37,6 +43,7 @@ typedef enum {
     EDGE_DEPENDS, /* must end first, and belongs in the same shard */
     EDGE_FOLLOWS, /* must end first */
     EDGE_CLEANUP, /* is only brought along */
+    EDGE_TARGET,  /* of a fault, which fires only while that runs */
 } EdgeKind;
 
 typedef struct {
@@ -59,6 +66,7 @@ typedef struct {
     const Resource *resources;
     const Place *place;
     const Ready *ready;
+    Strings ports;
     int64_t processes;
     int64_t timeout_ms;
     int64_t grace_ms;
@@ -69,6 +77,7 @@ typedef struct {
     Strings shared_env; /* what all of the job's tasks have, before their own */
     Strings env;
     const char *workdir;
+    const char *folder; /* where its paths start, if not at the job's */
     Strings shared_files;
     Strings files;
     const char *config;
@@ -79,6 +88,8 @@ typedef struct {
     Edge *edges;
     uint32_t edge_count;
     bool service;
+    bool driver;
+    bool asked;        /* for by a driver, as it ran */
     bool memory_keyed; /* a file sets its memory, so the flag would not change it */
     CommandForm form;
     Runtime runtime;
@@ -91,6 +102,8 @@ extern const Key TASK_KEYS[];
 /* A task with every default. */
 Task task_initial(void);
 
+bool task_check_program(const Task *task, GError **error);
+
 /* The checks that need more than one key, or a look at the files that a key names. A file may be
  * missing if the task is after another, which could make it. */
 bool task_check_files(const Task *task, GError **error);
@@ -98,6 +111,12 @@ bool task_check_writable(const Task *task, GError **error);
 
 /* Whether those checks must give the same for both. */
 bool task_shares_paths(const Task *task, const Task *other);
+
+/* Whether there is more to being ready than waiting. `ready` may be NULL. */
+bool ready_has_check(const Ready *ready);
+
+/* Matches one line of output, as bytes. */
+GRegex *ready_pattern_compile(const char *pattern, GError **error);
 
 /* The name that a staged file has in the container's folder. */
 char *task_staged_name(const char *path);

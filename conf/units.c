@@ -193,3 +193,13 @@ const char *count_plural(int64_t count) {
 const char *cores_plural(int64_t millicores) {
     return millicores == MILLICORES_PER_CORE ? "" : "s";
 }
+
+bool ports_parse(const char *text, PortRange *range, GError **error) {
+    g_auto(GStrv) ends = g_strsplit(text, "-", 2);
+    return (*ends &&
+            g_ascii_string_to_signed(g_strstrip(ends[0]), 10, 1, PORT_MAX, &range->first, NULL) &&
+            g_ascii_string_to_signed(g_strstrip(ends[ends[1] != NULL]), 10, range->first, PORT_MAX,
+                                     &range->last, NULL)) ||
+           error_set(error, "\"%s\" is not a rising range of ports up to %d, such as 20000-29999",
+                     text, PORT_MAX);
+}

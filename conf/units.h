@@ -34,6 +34,13 @@ static inline void amount_add(Amount *sum, Amount amount, int64_t times) {
     sum->millicores += times * amount.millicores;
 }
 
+enum { PORT_MAX = 65535 };
+
+typedef struct {
+    int64_t first;
+    int64_t last;
+} PortRange;
+
 /* Returned by value, so `size_format(n).text` can be an argument and needs no freeing. */
 typedef struct {
     char text[32];
@@ -45,6 +52,7 @@ bool time_parse(const char *text, int64_t *ms, GError **error);
 bool cores_parse(const char *text, int64_t *millicores, GError **error);
 bool fraction_parse(const char *text, int64_t *thousandths, GError **error);
 bool count_parse(const char *text, int64_t *count, GError **error);
+bool ports_parse(const char *text, PortRange *range, GError **error);
 
 /* Rounded for reading, but always text that the matching parser takes. */
 Figure size_format(int64_t bytes);

@@ -7,7 +7,8 @@
 #include "conf/key.h"
 
 bool value_blame(const Value *value, GError **error) {
-    g_prefix_error(error, "%u:%u: ", value->line, value->column);
+    if (value->line)
+        g_prefix_error(error, "%u:%u: ", value->line, value->column);
     return false;
 }
 

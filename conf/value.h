@@ -7,13 +7,15 @@
 
 #include "conf/arena.h"
 
+enum { LEVELS_MAX = 64 };
+
 typedef enum { VALUE_PLAIN, VALUE_QUOTED, VALUE_LIST, VALUE_MAP } ValueKind;
 
 typedef struct Value Value;
 
 struct Value {
     ValueKind kind;
-    uint32_t line; /* from 1, as is the column */
+    uint32_t line; /* from 1, as is the column; 0 if it is from no file */
     uint32_t column;
     uint32_t count; /* of items; a map's are its keys and their values, in turn */
     union {

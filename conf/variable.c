@@ -22,22 +22,39 @@ static Variable variable_find(const char *name, size_t length) {
     return variable;
 }
 
-char *variable_expand(const char *text, const char *const values[VARIABLES], GError **error) {
+bool variable_is_wiring(const char *text) {
+    return g_str_has_prefix(text, VARIABLE_PORT) || g_str_has_prefix(text, VARIABLE_ADDR) ||
+           (g_str_has_prefix(text, VARIABLE_SOCKET) && strchr("=", text[strlen(VARIABLE_SOCKET)]));
+}
+
+static char *text_expand(const char *text, const Variables *variables, bool any_wiring,
+                         GError **error) {
     g_autoptr(GString) expanded = g_string_new(NULL);
     for (const char *start; (start = strstr(text, "${SKERRY_"));) {
-        const char *name = start + 2;
-        size_t length = strcspn(name, "}");
-        Variable variable = name[length] ? variable_find(name, length) : VARIABLES;
-        if (variable == VARIABLES || !values[variable]) {
-            error_set(error, "%.*s is not a variable that this task gets", (int)length + 3, start);
+        size_t length = strcspn(start + 2, "}");
+        g_autofree char *name = g_strndup(start + 2, length);
+        Variable variable = variable_find(name, length);
+        const char *value = variable < VARIABLES ? variables->values[variable]
+                            : any_wiring && variable_is_wiring(name)
+                                ? ""
+                                : g_environ_getenv((char **)variables->wiring, name);
+        if (!value || !start[length + 2]) {
+            error_set(error, "%.*s is not a variable that this task gets%s", (int)length + 3, start,
+                      g_str_has_prefix(name, VARIABLE_ADDR)
+                          ? ": it has the addresses of its gang, and of the tasks that it is after"
+                          : "");
             return NULL;
         }
         g_string_append_len(expanded, text, start - text);
-        g_string_append(expanded, values[variable]);
-        text = name + length + 1;
+        g_string_append(expanded, value);
+        text = start + length + 3;
     }
     g_string_append(expanded, text);
     return g_string_free(g_steal_pointer(&expanded), false);
+}
+
+char *variable_expand(const char *text, const Variables *variables, GError **error) {
+    return text_expand(text, variables, false, error);
 }
 
 bool variable_check_assignment(const char *text, GError **error) {
@@ -49,11 +66,22 @@ bool variable_check_assignment(const char *text, GError **error) {
     return true;
 }
 
-bool variable_check_references(const char *text, bool has_item, GError **error) {
-    const char *values[VARIABLES];
+static Variables variables_blank(bool has_item, Strings wiring) {
+    Variables variables = {.wiring = wiring};
     for (Variable variable = 0; variable < VARIABLES; variable++)
-        values[variable] = variable != VARIABLE_ITEM || has_item ? "" : NULL;
-    g_autofree char *expanded = variable_expand(text, values, error);
+        variables.values[variable] = variable != VARIABLE_ITEM || has_item ? "" : NULL;
+    return variables;
+}
+
+bool variable_check_references(const char *text, bool has_item, GError **error) {
+    Variables variables = variables_blank(has_item, NULL);
+    g_autofree char *expanded = text_expand(text, &variables, true, error);
+    return expanded;
+}
+
+bool variable_check_wiring(const char *text, Strings wiring, GError **error) {
+    Variables variables = variables_blank(true, wiring);
+    g_autofree char *expanded = variable_expand(text, &variables, error);
     return expanded;
 }
 

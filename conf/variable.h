@@ -5,6 +5,11 @@
 
 #include "conf/arena.h"
 
+/* Only some tasks get these, so they are kept in a list of NAME=VALUE. */
+#define VARIABLE_PORT "SKERRY_PORT_"
+#define VARIABLE_ADDR "SKERRY_ADDR_"
+#define VARIABLE_SOCKET "SKERRY_SOCKET"
+
 typedef enum {
     VARIABLE_JOB,
     VARIABLE_TASK,
@@ -24,14 +29,24 @@ typedef enum {
 
 extern const char *const VARIABLE_NAMES[VARIABLES];
 
+typedef struct {
+    const char *values[VARIABLES];
+    Strings wiring;
+} Variables;
+
+/* Whether a NAME or NAME=VALUE is of those that only some tasks get. */
+bool variable_is_wiring(const char *text);
+
 /* `text` with each reference replaced by its value. Fails on one that has none. */
-char *variable_expand(const char *text, const char *const values[VARIABLES], GError **error);
+char *variable_expand(const char *text, const Variables *variables, GError **error);
 
 /* Whether `text` is a NAME=VALUE that a user may set. */
 bool variable_check_assignment(const char *text, GError **error);
 
-/* Whether a task has each variable that `text` refers to. Only one from a list has an item. */
+/* Whether a task has each variable that `text` refers to. Only one from a list has an item. The
+ * first passes over its wiring, which is known only once its whole job is. */
 bool variable_check_references(const char *text, bool has_item, GError **error);
+bool variable_check_wiring(const char *text, Strings wiring, GError **error);
 
 /* A new environment. A value of NULL unsets the variable. */
 Strings variables_set(Strings environment, const char *name, const char *value, Arena *arena);

@@ -76,6 +76,8 @@ static void pipe_read(Capture *capture) {
     log_write(&capture->log, piece, count);
     if (capture->matcher)
         matcher_add(capture->matcher, piece, count);
+    if (capture->readiness)
+        readiness_read(capture->readiness, capture->stream, piece, count);
     phrases_count(capture, count);
     if (capture->echo) {
         capture->echo_start = PHRASE_MAX_BYTES;

@@ -8,6 +8,7 @@
 #include "conf/arena.h"
 #include "launch/log.h"
 #include "launch/matcher.h"
+#include "launch/readiness.h"
 
 enum { PHRASE_MAX_BYTES = 64, CAPTURE_BYTES = 65536 };
 
@@ -26,7 +27,9 @@ typedef struct {
     size_t echo_end;
     Log log;
     Phrase *phrases;
-    Matcher *matcher;                             /* or NULL */
+    Matcher *matcher; /* or NULL, as is the next */
+    Readiness *readiness;
+    int stream;
     char bytes[PHRASE_MAX_BYTES + CAPTURE_BYTES]; /* the end of the last piece, then this one */
 } Capture;
 

@@ -14,6 +14,7 @@
 #include "launch/init.h"
 #include "launch/jvm.h"
 #include "launch/outcome.h"
+#include "launch/readiness.h"
 #include "launch/runtime.h"
 #include "launch/staging.h"
 #include "sandbox/process.h"
@@ -41,10 +42,18 @@ typedef enum {
 
 enum { PHRASE_STACKS = SIGNS, PHRASES };
 
+typedef struct {
+    pid_t pid;  /* of the program, or of its init */
+    Init *init; /* NULL unless it is strict */
+} Child;
+
 struct Container {
     Berth berth;
-    pid_t pid;  /* of our child: the evaluator, or its init */
-    Init *init; /* NULL unless it is strict */
+    Child main;
+    Child probe;          /* the command that says whether it is ready, while that runs */
+    Readiness *readiness; /* NULL once it is ready */
+    bool ready;           /* and the engine has yet to hear that */
+    bool frozen;
     bool main_ended;
     bool announced; /* that it lingers */
     struct timespec began;
@@ -78,30 +87,42 @@ static void phase_enter(Container *container, Phase phase, int64_t wait_ms) {
     container->due_ms = wait_ms == INT64_MAX ? wait_ms : container->phase_ms + wait_ms;
 }
 
-/* Patterns are matched against both streams in the order that they were written, so then the two
- * share one pipe. */
-static void process_start(Container *container, int out, int err, GError **error) {
-    const Berth *berth = &container->berth;
-    Spawn spawn = {berth->launch,
+static Child child_start(const Berth *berth, const Launch *launch, const int streams[3],
+                         GError **error) {
+    Spawn spawn = {launch,
                    berth->group,
                    berth->ruleset,
-                   {out, container->matcher ? out : err},
-                   container->feed ? container->feed->evaluator_end : STDIN_FILENO,
+                   {streams[STDOUT_FILENO], streams[STDERR_FILENO]},
+                   streams[STDIN_FILENO],
                    berth->filter,
-                   namespaces_plan(berth->launch->isolation)};
-    if (berth->launch->isolation != ISOLATION_STRICT)
-        container->pid = spawn_evaluator(&spawn, error);
-    else if ((container->init = init_start(&spawn, error)))
-        container->pid = container->init->pid;
+                   namespaces_plan(launch->isolation, launch->networked)};
+    if (launch->isolation != ISOLATION_STRICT)
+        return (Child){spawn_evaluator(&spawn, error)};
+    Init *init = init_start(&spawn, error);
+    return (Child){init ? init->pid : -1, init};
+}
+
+static int child_status(const Child *child, int status) {
+    return child->init && child->init->ended ? child->init->status : status;
+}
+
+static void readiness_drop(Container *container) {
+    for (int stream = 0; stream < STREAMS; stream++)
+        container->captures[stream].readiness = NULL;
+    g_clear_pointer(&container->readiness, readiness_free);
 }
 
 static void container_free(Container *container) {
     g_clear_pointer(&container->feed, feed_close);
     g_clear_pointer(&container->matcher, matcher_free);
-    g_clear_pointer(&container->init, init_free);
+    g_clear_pointer(&container->main.init, init_free);
+    g_clear_pointer(&container->probe.init, init_free);
+    g_clear_pointer(&container->readiness, readiness_free);
     g_free(container);
 }
 
+/* Patterns are matched against both streams in the order that they were written, so then the two
+ * share one pipe. */
 static bool evaluator_start(Container *container, GError **error) {
     const Berth *berth = &container->berth;
     const Launch *launch = berth->launch;
@@ -114,19 +135,26 @@ static bool evaluator_start(Container *container, GError **error) {
     if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
         error_set_errno(error, "cannot make a pipe");
     else
-        process_start(container, out[1], err[1], error);
+        container->main =
+            child_start(berth, launch,
+                        (int[]){container->feed ? container->feed->evaluator_end : STDIN_FILENO,
+                                out[1], container->matcher ? out[1] : err[1]},
+                        error);
+    container->readiness = launch->check.timeout_ms ? readiness_new(&launch->check) : NULL;
     const int *pipes[STREAMS] = {out, err};
     for (int stream = 0; stream < STREAMS; stream++) {
         close(pipes[stream][1]);
-        if (container->pid <= 0)
+        if (container->main.pid <= 0)
             close(pipes[stream][0]);
         const char *path = arena_printf(berth->arena, "%s/%s", launch->dir, STREAM_NAMES[stream]);
         capture_init(&container->captures[stream], pipes[stream][0],
                      log_new(path, launch->log_max_bytes), launch->echo[stream],
                      container->phrases);
+        container->captures[stream].readiness = container->readiness;
+        container->captures[stream].stream = stream;
     }
     container->captures[STREAM_STDOUT].matcher = container->matcher;
-    return container->pid > 0;
+    return container->main.pid > 0;
 }
 
 Container *container_start(const Berth *berth, GError **error) {
@@ -145,7 +173,7 @@ Container *container_start(const Berth *berth, GError **error) {
         container_free(container);
         return NULL;
     }
-    Limits watched = {launch->limits.amount, launch->limits.processes + !!container->init};
+    Limits watched = {launch->limits.amount, launch->limits.processes + !!container->main.init};
     container->watchdog = watchdog_start(berth->group->site, &watched, 0);
     container->due_ms = launch->timeout_ms ?: INT64_MAX;
     return container;
@@ -153,19 +181,27 @@ Container *container_start(const Berth *berth, GError **error) {
 
 Start container_describe(const Container *container) {
     const Berth *berth = &container->berth;
-    const Init *init = container->init;
-    return (Start){init ? init->evaluator : container->pid,
+    const Init *init = container->main.init;
+    return (Start){init ? init->evaluator : container->main.pid,
                    berth->filter.size || berth->launch->profile.size,
                    init ? init->landlock : berth->ruleset >= 0};
 }
 
 /* Once the main process is reaped, the number of its group may be someone else's. */
 static void processes_signal(const Container *container, int signal) {
-    tree_signal(container->main_ended ? 0 : container->pid, signal);
+    tree_signal(container->main_ended ? 0 : container->main.pid, signal);
 }
 
+static void clock_pause(Container *container, bool paused) {
+    int64_t now_us = g_get_monotonic_time();
+    if (container->paused_us)
+        container->origin_us += now_us - container->paused_us;
+    container->paused_us = paused ? now_us : 0;
+}
+
+/* What is frozen gets no last moment to run in. */
 static void processes_kill(Container *container) {
-    container_pause(container, false);
+    clock_pause(container, false);
     group_kill(container->berth.group);
     processes_signal(container, SIGKILL);
     if (container->phase < PHASE_KILLING)
@@ -177,11 +213,12 @@ static void processes_kill(Container *container) {
 static void grace_begin(Container *container, int signal) {
     processes_signal(container, signal);
     processes_signal(container, SIGCONT);
+    container->frozen = false;
     phase_enter(container, PHASE_GRACE, container->berth.launch->grace_ms);
 }
 
 static void flush_begin(Container *container) {
-    container_pause(container, false);
+    clock_pause(container, false);
     for (int stream = 0; stream < STREAMS; stream++)
         capture_finish(&container->captures[stream]);
     phase_enter(container, PHASE_FLUSHING, container->hurried ? ECHO_PATIENCE_MS : INT64_MAX);
@@ -191,11 +228,20 @@ static void child_collect(Container *container, pid_t pid, int status, const str
     container->reaped_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * G_USEC_PER_SEC +
                             usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
     container->largest_bytes = MAX(container->largest_bytes, usage->ru_maxrss * KIB);
-    if (pid != container->pid || container->main_ended)
+    if (pid == container->probe.pid) {
+        if (container->phase == PHASE_RUNNING)
+            readiness_probed(container->readiness, child_status(&container->probe, status),
+                             clock_ms(container));
+        kill(-pid, SIGKILL);
+        g_clear_pointer(&container->probe.init, init_free);
+        container->probe.pid = 0;
+    }
+    if (pid != container->main.pid || container->main_ended)
         return;
-    const Init *init = container->init;
+    const Init *init = container->main.init;
     container->evidence.wall_ms = clock_ms(container);
-    container->evidence.status = init && init->ended ? init->status : status;
+    container->evidence.ended_us = g_get_monotonic_time();
+    container->evidence.status = child_status(&container->main, status);
     container->evidence.leaked = init && init->leaked;
     container->main_ended = true;
 }
@@ -231,13 +277,14 @@ void container_reap(Container *container) {
             phase_enter(container, PHASE_DRAINING, DRAIN_PATIENCE_MS);
             return;
         }
-        container->evidence.leaked = container->phase == PHASE_RUNNING;
-        kill(-container->pid, SIGKILL);
+        container->evidence.leaked = container->phase == PHASE_RUNNING && !container->probe.pid;
+        kill(-container->main.pid, SIGKILL);
         processes_kill(container);
     }
 }
 
 static void stacks_begin(Container *container) {
+    container_pause(container, PAUSE_NONE);
     container->hurried = true;
     container->phrases[PHRASE_STACKS].text = JVM_STACKS_END;
     container->jvms = jvm_request_stacks();
@@ -246,9 +293,10 @@ static void stacks_begin(Container *container) {
 
 /* The first cause stands, except that a signal to all of Skerry's processes is a cancellation. */
 void container_stop(Container *container, Stop stop) {
-    container_pause(container, false);
+    clock_pause(container, false);
     container_reap(container);
     container->hurried = true;
+    stop.cause = stop.cause ? arena_copy(container->berth.arena, stop.cause) : NULL;
     if (container->phase == PHASE_RUNNING || container->evidence.stop.reason == REASON_LOST)
         container->evidence.stop = stop;
     if (container->phase == PHASE_FLUSHING)
@@ -261,16 +309,54 @@ void container_stop(Container *container, Stop stop) {
         grace_begin(container, stop.signal);
 }
 
-void container_pause(Container *container, bool paused) {
-    if (paused == (container->paused_us != 0) || (paused && container->phase >= PHASE_KILLING))
+void container_pause(Container *container, Pause pause) {
+    bool frozen = pause != PAUSE_NONE;
+    if (container->phase >= PHASE_KILLING)
         return;
     /* Twice, for a process outside the main group that forked while the tree was being listed. */
-    for (int round = 0; round < 1 + paused; round++)
-        processes_signal(container, paused ? SIGSTOP : SIGCONT);
-    int64_t now_us = g_get_monotonic_time();
-    if (!paused)
-        container->origin_us += now_us - container->paused_us;
-    container->paused_us = paused ? now_us : 0;
+    for (int round = 0; frozen != container->frozen && round < 1 + frozen; round++)
+        processes_signal(container, frozen ? SIGSTOP : SIGCONT);
+    container->frozen = frozen;
+    clock_pause(container, pause == PAUSE_CLOCK_TOO);
+}
+
+static void probe_start(Container *container) {
+    Launch launch = *container->berth.launch;
+    launch.command = launch.check.command;
+    g_autoptr(GError) error = NULL;
+    int ends[2] = {-1, -1};
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        error_set_errno(&error, "cannot make a pipe");
+    else
+        container->probe = child_start(&container->berth, &launch,
+                                       (int[]){STDIN_FILENO, ends[1], ends[1]}, &error);
+    close(ends[1]);
+    readiness_probing(container->readiness, ends[0]);
+    if (error)
+        readiness_give_up(container->readiness, error);
+}
+
+static bool readiness_is_open(const Container *container) {
+    return container->readiness && container->phase == PHASE_RUNNING && !container->paused_us;
+}
+
+static void readiness_check(Container *container) {
+    ReadinessStep step =
+        readiness_step(container->readiness, clock_ms(container), container->frozen);
+    if (step == READINESS_PROBE)
+        probe_start(container);
+    if (step == READINESS_LATE)
+        container_stop(container, (Stop){REASON_NOT_READY, SIGTERM});
+    if (step == READINESS_MET) {
+        readiness_drop(container);
+        container->ready = true;
+    }
+}
+
+bool container_take_ready(Container *container) {
+    bool ready = container->ready;
+    container->ready = false;
+    return ready;
 }
 
 static void phase_expire(Container *container) {
@@ -317,6 +403,8 @@ int container_wish(const Container *container, struct pollfd polls[CONTAINER_POL
     polls[POLL_ALARM] = (struct pollfd){alive ? container->berth.group->alarm : -1, POLLIN};
     polls[POLL_FEED] = alive && container->feed ? feed_wish(container->feed) : (struct pollfd){-1};
     int64_t due_ms = MIN(container->due_ms, alive ? container->watchdog.due_ms : INT64_MAX);
+    if (readiness_is_open(container))
+        due_ms = MIN(due_ms, readiness_due_ms(container->readiness));
     if (container->paused_us || due_ms == INT64_MAX)
         return -1;
     return (int)CLAMP(due_ms - clock_ms(container), 0, INT_MAX);
@@ -346,10 +434,19 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
         container_reap(container);
     if (!container->paused_us && clock_ms(container) >= container->due_ms)
         phase_expire(container);
+    if (readiness_is_open(container))
+        readiness_check(container);
     if (container->phase == PHASE_STACKS &&
         container->phrases[PHRASE_STACKS].count >= container->jvms)
         grace_begin(container, SIGTERM);
-    return container->phase == PHASE_FLUSHING && streams_have_ended(container);
+    bool over = container->phase == PHASE_FLUSHING && streams_have_ended(container);
+    /* Its last words may be those that it was to say. */
+    if (over && container->readiness && !container->evidence.stop.reason &&
+        readiness_was_met(container->readiness)) {
+        container->ready = container->evidence.wall_ms >= container->berth.launch->check.after_ms;
+        readiness_drop(container);
+    }
+    return over;
 }
 
 /* A process's own peak starts at that of the keeper, whose memory it borrowed until it executed. */
@@ -363,7 +460,7 @@ static void usage_read(Container *container) {
     Group *group = container->berth.group;
     Usage *usage = &container->evidence.usage;
     Breach seen = usage->breach;
-    bool untouchable = container->berth.ruleset >= 0 || container->init;
+    bool untouchable = container->berth.ruleset >= 0 || container->main.init;
     *usage = group_close(group, untouchable && !container->evidence.survivors);
     usage->breach = seen ?: usage->breach;
     if (usage->cpu_ms == UNKNOWN)
@@ -376,6 +473,8 @@ static Exit evidence_judge(Container *container) {
     Evidence *evidence = &container->evidence;
     for (Sign sign = 0; sign < SIGNS; sign++)
         evidence->signs[sign] = container->phrases[sign].count;
+    if (container->readiness)
+        evidence->unready = readiness_explain(container->readiness, container->berth.arena);
     evidence->stacks = container->phrases[PHRASE_STACKS].count;
     Exit exit = outcome_judge(container->berth.launch, evidence, container->berth.arena);
     if (container->matcher && exit.reason == REASON_EXIT)

@@ -40,8 +40,10 @@ bool container_take_lingering(Container *container, Exit *exit);
 
 void container_stop(Container *container, Stop stop);
 
-/* Stops or continues its processes and its clock. */
-void container_pause(Container *container, bool paused);
+/* True once, when its check has been met. */
+bool container_take_ready(Container *container);
+
+void container_pause(Container *container, Pause pause);
 
 /* Frees it. */
 Exit container_finish(Container *container);

@@ -35,11 +35,14 @@ typedef struct {
 static void keeper_set_up(Keeper *keeper) {
     const Setup *setup = &keeper->setup;
     keeper->group = group_new(&setup->site, getpid());
+    if (setup->joins_network &&
+        loopback_join((Loopback){setup->joins_users ? KEEPER_USERS_FD : -1, KEEPER_NETWORK_FD}) < 0)
+        error_set_errno(&keeper->setup_error, "cannot join its job's private network");
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = setup->open_files;
     setrlimit(RLIMIT_NOFILE, &files);
-    if (setup->sandbox != SANDBOX_DEFAULT)
+    if (setup->sandbox != SANDBOX_DEFAULT || keeper->setup_error)
         return;
     keeper->ruleset = confine_make_ruleset(&setup->site);
     if (confine_load_filter(setup->filter) < 0)
@@ -82,7 +85,8 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
     } else if (keeper->container && message->kind == MESSAGE_STOP) {
         container_stop(keeper->container, message->stop);
     } else if (keeper->container) {
-        container_pause(keeper->container, message->kind == MESSAGE_PAUSE);
+        container_pause(keeper->container, message->pause);
+        message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_PAUSED});
     }
 }
 
@@ -121,7 +125,10 @@ static void keeper_step(Keeper *keeper) {
         keeper_take_signal(keeper);
     if (polls[POLL_ENGINE].revents)
         keeper_listen(keeper);
-    if (container && container_step(container, polls + POLL_CONTAINER))
+    bool over = container && container_step(container, polls + POLL_CONTAINER);
+    if (container && container_take_ready(container))
+        message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_READY});
+    if (over)
         keeper_report(keeper, container_finish(container));
     Message lingering = {MESSAGE_LINGERING};
     if (keeper->container && container_take_lingering(keeper->container, &lingering.exit))

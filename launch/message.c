@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 const char *const STREAM_NAMES[STREAMS] = {"stdout", "stderr"};
-const char *const REASON_NAMES[] = {"exit",        "signal",        "timeout",   "oom",
-                                    "heap-oom",    "launch-failed", "cancelled", "lost",
-                                    "peer-failed", "preempted",     "stopped"};
+const char *const REASON_NAMES[] = {
+    "exit", "signal",      "timeout",   "oom",     "heap-oom",  "launch-failed", "cancelled",
+    "lost", "peer-failed", "preempted", "stopped", "not-ready", "fault",         "node-lost"};
 
 typedef struct {
     GByteArray *out; /* NULL when reading */
@@ -64,6 +64,8 @@ static void wire_setup(Wire *wire, Setup *setup) {
     WIRE_NUMBER(wire, setup->sandbox);
     wire_bytes(wire, &setup->filter.program, &setup->filter.size);
     WIRE_NUMBER(wire, setup->open_files);
+    WIRE_NUMBER(wire, setup->joins_users);
+    WIRE_NUMBER(wire, setup->joins_network);
 }
 
 static void wire_launch(Wire *wire, Launch *launch) {
@@ -81,7 +83,13 @@ static void wire_launch(Wire *wire, Launch *launch) {
     for (PatternKind kind = 0; kind < PATTERN_KINDS; kind++)
         wire_strings(wire, &launch->patterns[kind]);
     WIRE_NUMBER(wire, launch->drains);
+    WIRE_NUMBER(wire, launch->check.port);
+    wire_text(wire, &launch->check.log);
+    wire_strings(wire, &launch->check.command);
+    WIRE_NUMBER(wire, launch->check.after_ms);
+    WIRE_NUMBER(wire, launch->check.timeout_ms);
     WIRE_NUMBER(wire, launch->isolation);
+    WIRE_NUMBER(wire, launch->networked);
     wire_strings(wire, &launch->writable);
     wire_bytes(wire, &launch->profile.program, &launch->profile.size);
     WIRE_NUMBER(wire, launch->lingering.memory_bytes);
@@ -112,6 +120,7 @@ static void wire_exit(Wire *wire, Exit *exit) {
     WIRE_NUMBER(wire, exit->cpu_ms);
     WIRE_NUMBER(wire, exit->peak_bytes);
     WIRE_NUMBER(wire, exit->dropped_bytes);
+    WIRE_NUMBER(wire, exit->ended_us);
     wire_text(wire, &exit->log_error);
     wire_text(wire, &exit->echo_error);
     WIRE_NUMBER(wire, exit->echo_closed);
@@ -136,6 +145,10 @@ static void wire_message(Wire *wire, Message *message) {
         WIRE_NUMBER(wire, message->stop.reason);
         WIRE_NUMBER(wire, message->stop.signal);
         WIRE_NUMBER(wire, message->stop.job_timeout_ms);
+        wire_text(wire, &message->stop.cause);
+        break;
+    case MESSAGE_PAUSE:
+        WIRE_NUMBER(wire, message->pause);
         break;
     case MESSAGE_STARTED:
         WIRE_NUMBER(wire, message->start.pid);

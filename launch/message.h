@@ -7,7 +7,7 @@
 #include "sandbox/namespaces.h"
 
 /* The descriptors that a keeper starts with. Its standard input is its evaluators'. */
-enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD = 4 };
+enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD, KEEPER_USERS_FD, KEEPER_NETWORK_FD };
 
 enum { STREAM_STDOUT, STREAM_STDERR, STREAMS };
 
@@ -25,6 +25,9 @@ typedef enum {
     REASON_PEER_FAILED,
     REASON_PREEMPTED,
     REASON_STOPPED,
+    REASON_NOT_READY,
+    REASON_FAULT,
+    REASON_NODE_LOST,
 } Reason;
 
 extern const char *const REASON_NAMES[];
@@ -36,7 +39,18 @@ typedef struct {
     SandboxKind sandbox;
     Filter filter;
     uint64_t open_files; /* the limit that Skerry was started with */
+    bool joins_users;    /* the namespaces of a job's network, which it was started with */
+    bool joins_network;
 } Setup;
+
+/* What must hold for a container to be ready. With no timeout, it is ready once started. */
+typedef struct {
+    int port;
+    const char *log;
+    Strings command;
+    int64_t after_ms;
+    int64_t timeout_ms;
+} Check;
 
 typedef struct {
     Strings command;
@@ -52,7 +66,9 @@ typedef struct {
     Strings junit;
     Strings patterns[PATTERN_KINDS];
     bool drains; /* what outlives its main process may finish writing, briefly */
+    Check check;
     Isolation isolation;
+    bool networked; /* its keeper is in the job's network, so it needs none of its own */
     Strings writable;
     Filter profile;
     Amount lingering;  /* what its daemons may keep after its main process; if 0, they are killed */
@@ -80,6 +96,7 @@ typedef struct {
     int64_t cpu_ms;
     int64_t peak_bytes;
     int64_t dropped_bytes;
+    int64_t ended_us; /* on the monotonic clock, to tell which of two ended first */
     const char *log_error;
     const char *echo_error;
     bool echo_closed;   /* the reader of our own output went away */
@@ -97,7 +114,10 @@ typedef struct {
     Reason reason; /* for REASON_LOST, the signal is the one that the keeper got */
     int signal;
     int64_t job_timeout_ms;
+    const char *cause; /* ends the sentence about it, as in "because b failed"; or NULL */
 } Stop;
+
+typedef enum { PAUSE_NONE, PAUSE_PROCESSES, PAUSE_CLOCK_TOO } Pause;
 
 typedef struct {
     pid_t pid;
@@ -110,9 +130,10 @@ typedef enum {
     MESSAGE_LAUNCH,
     MESSAGE_STOP,
     MESSAGE_PAUSE,
-    MESSAGE_RESUME,
     MESSAGE_QUIT, /* the run goes on without this keeper */
     MESSAGE_STARTED,
+    MESSAGE_READY,
+    MESSAGE_PAUSED,    /* answers each MESSAGE_PAUSE, unless the container is over */
     MESSAGE_LINGERING, /* with the Exit of its main process */
     MESSAGE_EXITED,
 } MessageKind;
@@ -123,6 +144,7 @@ typedef struct {
         Setup setup;
         Launch launch;
         Stop stop;
+        Pause pause;
         Start start;
         Exit exit;
     };

@@ -39,6 +39,8 @@ static Reason reason_find(const Launch *launch, const Evidence *evidence) {
         return evidence->usage.breach == BREACH_PROCESSES ? REASON_SIGNAL : REASON_OOM;
     if (heap_was_full(launch, evidence))
         return REASON_HEAP_OOM;
+    if (evidence->unready && evidence->status == 0)
+        return REASON_NOT_READY;
     return WIFSIGNALED(evidence->status) ? REASON_SIGNAL : REASON_EXIT;
 }
 
@@ -85,12 +87,17 @@ const char *stop_describe(Stop stop, int64_t timeout_ms, int64_t wall_ms, Arena 
     case REASON_CANCELLED:
         return arena_printf(arena, "was cancelled after %s.", wall.text);
     case REASON_PEER_FAILED:
-        return arena_printf(arena, "was stopped after %s, because another task failed.", wall.text);
-    case REASON_PREEMPTED:
-        return arena_printf(arena, "was preempted after %s.", wall.text);
     case REASON_STOPPED:
-        return arena_printf(arena, "was stopped after %s, when it was no longer needed.",
-                            wall.text);
+        return arena_printf(arena, "was stopped after %s, %s.", wall.text,
+                            stop.cause ?: "when it was no longer needed");
+    case REASON_PREEMPTED:
+    case REASON_FAULT:
+    case REASON_NODE_LOST:
+        return arena_printf(arena, "was %s after %s%s%s.",
+                            stop.reason == REASON_PREEMPTED ? "preempted"
+                            : stop.reason == REASON_FAULT   ? "killed"
+                                                            : "lost",
+                            wall.text, stop.cause ? ", " : "", stop.cause ?: "");
     default:
         return NULL;
     }
@@ -109,6 +116,10 @@ static void reason_describe(GString *text, const Launch *launch, const Evidence 
                         evidence->stacks ? " Its threads' stacks are in its output." : "");
     else if (evidence->survivors)
         g_string_assign(text, "left processes that KILL did not end.");
+    else if (exit->reason == REASON_NOT_READY)
+        g_string_printf(text, "%s after %s: %s",
+                        evidence->stop.reason ? "was not ready" : "exited, and was never ready,",
+                        wall.text, evidence->unready);
     else if (exit->reason == REASON_LOST)
         g_string_printf(text, "was stopped because its keeper got %s.",
                         signal_format(evidence->stop.signal).text);
@@ -137,6 +148,7 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
         .cpu_ms = evidence->usage.cpu_ms,
         .peak_bytes = evidence->usage.peak_bytes,
         .dropped_bytes = evidence->dropped_bytes,
+        .ended_us = evidence->ended_us,
         .log_error = evidence->log_error == EEXIST ? "the evaluator wrote to a file of its name"
                      : evidence->log_error         ? g_strerror(evidence->log_error)
                                                    : NULL,
@@ -144,6 +156,8 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
     };
     g_autoptr(GString) text = g_string_new(NULL);
     reason_describe(text, launch, evidence, &exit, arena);
+    if (evidence->unready && (exit.reason == REASON_EXIT || exit.reason == REASON_SIGNAL))
+        remark_add(text, "It was never ready");
     if (exit.forks_refused)
         remark_add(text, arena_printf(arena,
                                       "It reached its limit of %" PRId64

@@ -6,6 +6,8 @@
 typedef struct {
     int status; /* of the main process, from wait */
     int64_t wall_ms;
+    int64_t ended_us;
+    const char *unready; /* why it never was ready, if it had a check */
     Usage usage;
     Stop stop; /* its reason is REASON_EXIT if the keeper did not stop it */
     bool leaked;

@@ -1,14 +1,20 @@
 skerry_library(runner
-  SOURCES commands/doctor.c commands/dry_run.c commands/foreground.c commands/options.c
-          commands/report.c commands/run.c commands/schema.c commands/simulate.c commands/sources.c
-          commands/workload.c
-          engine/agenda.c engine/attempt.c engine/course.c engine/engine.c engine/event.c
-          engine/host.c engine/keepers.c engine/orphans.c engine/plan.c engine/signals.c
-          engine/simulator.c engine/terms.c engine/words.c
+  SOURCES commands/control.c commands/doctor.c commands/dry_run.c commands/foreground.c
+          commands/logs.c commands/node.c commands/options.c commands/report.c commands/run.c
+          commands/schema.c commands/simulate.c commands/sources.c commands/status.c
+          commands/visit.c commands/workload.c
+          engine/agenda.c engine/attempt.c engine/control.c engine/course.c engine/delays.c
+          engine/driver.c engine/ending.c engine/engine.c engine/event.c engine/faults.c
+          engine/host.c engine/keepers.c engine/orphans.c engine/plan.c engine/ports.c
+          engine/signals.c engine/simulator.c engine/slots.c engine/strike.c engine/terms.c
+          engine/words.c
+          protocol/client.c protocol/driving.c protocol/rpc.c protocol/server.c protocol/session.c
+          protocol/steering.c
           report/console.c report/excerpt.c report/html.c report/junit.c report/live.c
-          report/markup.c report/merge.c report/outlet.c report/reports.c report/tallies.c
-          report/text.c report/timeline.c report/waits.c
-          store/event_log.c store/history.c store/home.c store/record.c store/run_folder.c
+          report/markup.c report/merge.c report/outlet.c report/reports.c report/summary.c
+          report/tail.c report/tallies.c report/text.c report/timeline.c report/waits.c
+          store/event_log.c store/event_reader.c store/history.c store/home.c store/record.c
+          store/recorder.c store/run_folder.c
           suite/choice.c suite/ctest.c suite/fixtures.c suite/listing.c suite/shard.c
   USES skerry_launch skerry_sched PkgConfig::UV PkgConfig::SQLITE PkgConfig::EXPAT)
 target_compile_definitions(skerry_runner

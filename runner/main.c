@@ -8,8 +8,10 @@
 #include "runner/commands/command.h"
 #include "runner/report/text.h"
 
-static const Command *const COMMANDS[] = {&COMMAND_RUN, &COMMAND_SIMULATE, &COMMAND_REPORT,
-                                          &COMMAND_DOCTOR, &COMMAND_SCHEMA};
+static const Command *const COMMANDS[] = {
+    &COMMAND_RUN,      &COMMAND_STATUS, &COMMAND_WHY,    &COMMAND_LOGS,   &COMMAND_EVENTS,
+    &COMMAND_KILL,     &COMMAND_PAUSE,  &COMMAND_RESUME, &COMMAND_CANCEL, &COMMAND_NODE,
+    &COMMAND_SIMULATE, &COMMAND_REPORT, &COMMAND_DOCTOR, &COMMAND_SCHEMA};
 
 static int help_print(void) {
     puts("Skerry runs programs from a queue, within a budget of memory and cores.\n\n"

@@ -18,6 +18,8 @@
 #include "sandbox/pseudofile.h"
 #include "sandbox/view.h"
 
+enum { FOUNDER_STACK_BYTES = 65536 };
+
 static bool we_may_administer(void) {
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
     syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, sets);
@@ -25,13 +27,14 @@ static bool we_may_administer(void) {
 }
 
 /* In a user namespace root would lose its rights over others' files, which only strict wants. */
-Namespaces namespaces_plan(Isolation isolation) {
+Namespaces namespaces_plan(Isolation isolation, bool networked) {
     Namespaces namespaces = {0};
     if (isolation == ISOLATION_NONE)
         return namespaces;
     if (isolation == ISOLATION_STRICT)
         namespaces.flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC;
-    namespaces.flags |= CLONE_NEWNET | (we_may_administer() ? 0 : CLONE_NEWUSER);
+    if (!networked)
+        namespaces.flags |= CLONE_NEWNET | (we_may_administer() ? 0 : CLONE_NEWUSER);
     g_snprintf(namespaces.user_map.text, sizeof(Figure), "%u %u 1", geteuid(), geteuid());
     g_snprintf(namespaces.group_map.text, sizeof(Figure), "%u %u 1", getegid(), getegid());
     return namespaces;
@@ -80,6 +83,53 @@ int capabilities_drop(void) {
                         none);
 }
 
+typedef struct {
+    Namespaces namespaces;
+    Loopback loopback;
+    int failure;
+} Founding;
+
+/* It shares our memory and our descriptors, so what it opens stays ours. */
+__attribute__((no_sanitize("address"))) static int founder_main(void *argument) {
+    Founding *founding = argument;
+    Loopback *loopback = &founding->loopback;
+    if (namespaces_enter(&founding->namespaces) < 0 ||
+        ((founding->namespaces.flags & CLONE_NEWUSER) &&
+         (loopback->users = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC)) < 0) ||
+        (loopback->network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+        founding->failure = errno;
+    return 0;
+}
+
+bool loopback_open(Loopback *loopback, GError **error) {
+    Founding founding = {namespaces_plan(ISOLATION_NETWORK, false), {-1, -1}};
+    _Alignas(16) char stack[FOUNDER_STACK_BYTES];
+    pid_t pid = clone(founder_main, stack + sizeof stack,
+                      CLONE_VM | CLONE_VFORK | CLONE_FILES | founding.namespaces.flags, &founding);
+    int failure = pid < 0 ? errno : founding.failure;
+    if (pid > 0)
+        (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
+    *loopback = founding.loopback;
+    if (loopback->network >= 0)
+        return true;
+    loopback_close(*loopback);
+    errno = failure;
+    return error_set_errno(error, "cannot make its job's private network");
+}
+
+void loopback_close(Loopback loopback) {
+    close(loopback.users);
+    close(loopback.network);
+}
+
+int loopback_join(Loopback loopback) {
+    int result = (loopback.users < 0 ? 0 : setns(loopback.users, CLONE_NEWUSER))
+                     ?: setns(loopback.network, CLONE_NEWNET);
+    if (result == 0)
+        loopback_close(loopback);
+    return result;
+}
+
 static void probe_run(const Namespaces *namespaces, Isolation isolation, int report) {
     GError *error = NULL;
     if (namespaces_enter(namespaces) < 0)
@@ -90,7 +140,7 @@ static void probe_run(const Namespaces *namespaces, Isolation isolation, int rep
 }
 
 bool namespaces_probe(Isolation isolation, GError **error) {
-    Namespaces namespaces = namespaces_plan(isolation);
+    Namespaces namespaces = namespaces_plan(isolation, false);
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return error_set_errno(error, "cannot make a pipe");

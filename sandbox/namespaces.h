@@ -12,12 +12,25 @@ typedef struct {
     Figure group_map;
 } Namespaces;
 
-Namespaces namespaces_plan(Isolation isolation);
+/* `networked` if we are in a private network already, which the child is to share. */
+Namespaces namespaces_plan(Isolation isolation, bool networked);
 
 /* These two are async-signal-safe, and like a system call they return -1 and set errno. The first
  * is for the new child: it maps our ids to themselves and brings up the loopback. */
 int namespaces_enter(const Namespaces *namespaces);
 int capabilities_drop(void);
+
+/* A private network that several processes can join, as descriptors. */
+typedef struct {
+    int users; /* the user namespace that owns it; -1 if that is our own */
+    int network;
+} Loopback;
+
+bool loopback_open(Loopback *loopback, GError **error);
+void loopback_close(Loopback loopback);
+
+/* For good, and closes it. Like a system call. */
+int loopback_join(Loopback loopback);
 
 /* Tries it in a child. The error is the cause. */
 bool namespaces_probe(Isolation isolation, GError **error);

@@ -119,9 +119,10 @@ static bool request_refuse(const Trial *trial, const Request *request, GError **
     for (size_t i = 0; i < trial->seats->len; i++)
         seated += g_array_index(trial->seats, Seat, i).request == request;
     const char *beside = trial->seats->len == seated ? ""
-                         : trial->job.terms.gang     ? " beside the rest of its gang"
-                         : trial->standing->len      ? " beside its job's services and driver"
-                                                     : " beside the reservations for drivers";
+                         : trial->job.terms.gang && !trial->job.terms.parent
+                             ? " beside the rest of its gang"
+                         : trial->standing->len ? " beside its job's services and driver"
+                                                : " beside the reservations for drivers";
     error_set(error,
               "%s needs %" PRId64 " x %s and %s core%s at once, but even an empty cluster has room "
               "for %" PRId64 "%s.",
@@ -136,16 +137,22 @@ static bool request_stands(const Queue *queue, const Request *request) {
            !slices_take(queue, request);
 }
 
+/* A driver's requests come last, and never stand unless they are a gang. */
 static bool standing_seat(Trial *trial, const QueueJob *job, GError **error) {
+    unsigned first = trial->standing->len;
     for (size_t i = 0; i < job->requests->len; i++) {
         const Request *request = job->requests->pdata[i];
+        if (request->leased && !job->terms.gang)
+            break;
         Request copy = request_copy(trial, request, request->count);
         if (request->count && request_stands(trial->queue, request))
             g_ptr_array_add(trial->standing, g_memdup2(&copy, sizeof copy));
     }
     /* Services are granted one by one, in their job's order. */
-    g_autoptr(GPtrArray) members =
-        job->terms.gang ? placement_members(trial->standing) : g_ptr_array_ref(trial->standing);
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    for (unsigned i = first; i < trial->standing->len; i++)
+        g_ptr_array_add(own, trial->standing->pdata[i]);
+    g_autoptr(GPtrArray) members = job->terms.gang ? placement_members(own) : g_ptr_array_ref(own);
     const Request *failed = placement_whole(trial->queue, members, VIEW_VACANT, trial->seats);
     return !failed || request_refuse(trial, failed, error);
 }
@@ -182,7 +189,8 @@ static bool class_refuse(const Queue *queue, const QueueJob *job, GError **error
     return refuse(REFUSAL_BAD_CLASS, error);
 }
 
-bool queue_admit(Queue *queue, QueueJob *job, GError **error) {
+/* `only` is the one request to check; NULL for all. */
+static bool trial_hold(Queue *queue, const QueueJob *job, const Request *only, GError **error) {
     if (!job->class)
         return class_refuse(queue, job, error);
     g_autoptr(GArray) seats = g_array_new(false, false, sizeof(Seat));
@@ -190,8 +198,18 @@ bool queue_admit(Queue *queue, QueueJob *job, GError **error) {
     Trial trial = {queue, {job->terms, job->class}, .seats = seats, .standing = standing};
     trial.job.account = job->account ? &trial.account : NULL;
     slices_seat_least(queue, seats);
-    bool admitted = requests_check(&trial, job, true, error) && standing_seat(&trial, job, error) &&
-                    requests_check(&trial, job, false, error);
+    bool admitted =
+        (!job->terms.parent || standing_seat(&trial, job->terms.parent, error)) &&
+        (only || requests_check(&trial, job, true, error)) && standing_seat(&trial, job, error) &&
+        (only ? request_check(&trial, only, error) : requests_check(&trial, job, false, error));
     placement_undo(seats, VIEW_VACANT);
     return admitted;
+}
+
+bool queue_admit(Queue *queue, QueueJob *job, GError **error) {
+    return trial_hold(queue, job, NULL, error);
+}
+
+bool queue_admit_more(Queue *queue, const Request *request, GError **error) {
+    return trial_hold(queue, request->job, request, error);
 }

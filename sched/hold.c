@@ -19,7 +19,7 @@ bool hold_may_take(const QueueNode *node, const QueueJob *job) {
 }
 
 bool hold_is_exempt(const QueueJob *job) {
-    return job->services || job->drivers;
+    return job->services || job->drivers || job->terms.parent;
 }
 
 /* So work that needs no GPU goes on beside a request that waits for one. */

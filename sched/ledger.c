@@ -302,8 +302,11 @@ void queue_ready(Queue *queue, Grant *grant, int64_t now_ms) {
         return;
     grant->ready = true;
     job->ready++;
-    job->startups++;
-    job->startup_ms += now_ms - grant->since_ms;
+    job->proven = true;
+    if (grant->request->role == ROLE_WORKER) {
+        job->startups++;
+        job->startup_ms += now_ms - grant->since_ms;
+    }
     bool service = grant->request->role == ROLE_SERVICE;
     queue->moving -= service && !grant->leaving;
     queue->settled &= !service && !job->class->ramp && job->work_ms == UNKNOWN;

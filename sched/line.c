@@ -93,6 +93,10 @@ static void lane_leave(Request *request) {
     g_clear_pointer(&request->by_estimate, g_sequence_remove);
     if (!g_sequence_is_empty(lane->in_order)) {
         lane->head = g_sequence_get(g_sequence_get_begin_iter(lane->in_order));
+        /* The one that leaves may be freed, with all that the model borrowed from it. */
+        int64_t shortest_ms = lane->model.estimate_ms;
+        lane->model = *lane->head;
+        lane->model.estimate_ms = shortest_ms;
         g_sequence_sort_changed(lane->place, lane_compare, NULL);
         return;
     }

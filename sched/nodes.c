@@ -75,6 +75,27 @@ static QueueNode *node_find(const Queue *queue, const char *name, GError **error
     return NULL;
 }
 
+static NodeView node_view(const QueueNode *node) {
+    NodeView view = {&node->spec, node->state, node->active, node->rooms[VIEW_NOW].free};
+    LIST_FOR_EACH (link, node->grants)
+        amount_add(&view.preemptable, ((const Grant *)link->data)->amount,
+                   ledger_is_preemptable(link->data));
+    return view;
+}
+
+bool queue_view_node(const Queue *queue, size_t place, NodeView *view) {
+    if (place < queue->nodes->len)
+        *view = node_view(queue->nodes->pdata[place]);
+    return place < queue->nodes->len;
+}
+
+bool queue_find_node(const Queue *queue, const char *name, NodeView *view, GError **error) {
+    const QueueNode *node = node_find(queue, name, error);
+    if (node)
+        *view = node_view(node);
+    return node;
+}
+
 static bool spec_check(const Queue *queue, const Node *spec, GError **error) {
     const Cluster *cluster = queue->cluster;
     if (spec->pool && !cluster_find_pool(cluster, spec->pool))
@@ -102,7 +123,7 @@ static void jobs_readmit(Queue *queue) {
     LIST_FOR_EACH (link, queue->jobs) {
         QueueJob *job = link->data;
         g_autoptr(GError) error = NULL;
-        if (job == queue->reserver || !job->class || job->refused ||
+        if (job == queue->reserver || !job->class || job->refused || job->terms.parent ||
             queue_admit(queue, job, &error))
             continue;
         queue_withdraw(queue, job);

@@ -21,6 +21,19 @@ bool queue_hear_node(Queue *queue, const char *name, bool heard, int64_t now_ms,
 /* Replaces the cluster's `active`, which is borrowed. */
 void queue_activate(Queue *queue, Strings active);
 
+/* A node as it is at present. What it points to lasts until the queue next changes. */
+typedef struct {
+    const Node *spec;
+    NodeState state;
+    bool active;
+    Amount free;
+    Amount preemptable;
+} NodeView;
+
+/* False if `place` is past the last node, or if there is none of that name. */
+bool queue_view_node(const Queue *queue, size_t place, NodeView *view);
+bool queue_find_node(const Queue *queue, const char *name, NodeView *view, GError **error);
+
 /* The rest is for the queue itself. */
 void nodes_open(Queue *queue);
 

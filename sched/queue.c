@@ -82,11 +82,16 @@ void queue_add(QueueJob *job, Request *request) {
     request->job = job;
     job->has_services |= request->role == ROLE_SERVICE;
     job->has_locks |= request->locks || request->serial;
-    request->order = job->requests->len;
+    request->order = job->added++;
     request->pool = (request->place ? request->place->pool : NULL)
                         ?: job->class ? job->class->pool
                                       : NULL;
     g_ptr_array_add(job->requests, request);
+}
+
+void queue_drop(Request *request) {
+    g_clear_pointer(&request->tally, g_hash_table_unref);
+    g_ptr_array_remove(request->job->requests, request);
 }
 
 void queue_submit(Queue *queue, Request *request, int64_t count) {
@@ -147,7 +152,9 @@ void queue_close(Queue *queue, QueueJob *job) {
 }
 
 void queue_progress(Queue *queue, QueueJob *job, int64_t remaining, int64_t item_ms) {
-    if (__builtin_mul_overflow(remaining, MAX(item_ms, 1), &job->work_ms))
+    if (remaining == UNKNOWN)
+        job->work_ms = UNKNOWN;
+    else if (__builtin_mul_overflow(remaining, MAX(item_ms, 1), &job->work_ms))
         job->work_ms = NEVER;
     queue->settled = false;
 }
@@ -241,6 +248,11 @@ bool queue_decide(Queue *queue, int64_t now_ms, Decision *decision) {
 
 int64_t queue_due_ms(const Queue *queue) {
     return MIN(queue->nodes_due_ms, lease_due_ms(queue));
+}
+
+bool queue_is_stalled(const Queue *queue) {
+    return queue->nodes_down && !queue->moving && queue->status.outstanding_containers &&
+           queue->nodes_due_ms == NEVER;
 }
 
 size_t queue_peek(const Queue *queue, void **owners, size_t most) {

@@ -16,7 +16,8 @@ typedef struct {
     const char *name;
     const char *class_name; /* NULL for the default */
     const char *user;
-    bool gang; /* what it waits for is granted together */
+    bool gang;        /* what it waits for is granted together */
+    QueueJob *parent; /* whose driver asked for this, and which is closed after it; or NULL */
 } JobTerms;
 
 typedef enum { ROLE_WORKER, ROLE_SERVICE, ROLE_DRIVER } Role;
@@ -126,6 +127,12 @@ void queue_add(QueueJob *job, Request *request);
  * error's code is a Refusal. */
 bool queue_admit(Queue *queue, QueueJob *job, GError **error);
 
+/* The same for one more request of an admitted job, which is not a gang. */
+bool queue_admit_more(Queue *queue, const Request *request, GError **error);
+
+/* Forgets a request that holds nothing, and waits for nothing. */
+void queue_drop(Request *request);
+
 /* Withdraws its requests, and takes back whatever it still holds. */
 void queue_close(Queue *queue, QueueJob *job);
 
@@ -156,8 +163,12 @@ void queue_linger(Queue *queue, Grant *grant, Amount kept);
 /* Frees the grant. */
 void queue_release(Queue *queue, Grant *grant);
 
-/* What the job's driver says is left to do, and how long each item takes a container. */
+/* What the job's driver says is left to do, and how long each item takes a container. UNKNOWN
+ * takes that back. */
 void queue_progress(Queue *queue, QueueJob *job, int64_t remaining, int64_t item_ms);
+
+/* Whether all that runs stands still, so that what waits needs a node that is down for good. */
+bool queue_is_stalled(const Queue *queue);
 
 /* Fills in the owners of some requests that are next in line, and returns how many. */
 size_t queue_peek(const Queue *queue, void **owners, size_t most);

@@ -112,11 +112,12 @@ void share_list(const Party *party, GPtrArray *jobs) {
 
 bool share_is_ramping(const QueueJob *job) {
     const Ramp *ramp = job->class->ramp;
-    return ramp && !job->terms.gang && (ramp->doubling || !job->startups) &&
+    return ramp && !job->terms.gang && (ramp->doubling || !job->proven) &&
            job->grants.length >= MAX(ramp->initial, 2 * job->ready);
 }
 
 bool share_has_enough(const QueueJob *job) {
+    job = job->terms.parent ?: job;
     return job->work_ms != UNKNOWN &&
            job->work_ms <= (job->grants.length - job->drivers - job->services) *
                                (job->startup_ms / MAX(job->startups, 1));

@@ -119,6 +119,7 @@ struct QueueJob {
     Party party;
     Account *account; /* NULL unless an allotment caps it */
     GPtrArray *requests;
+    int64_t added; /* how many it has had */
     GHashTable *lanes_by_key;
     GSequence *lanes; /* by the order of their heads */
     int64_t particular_lanes;
@@ -135,7 +136,8 @@ struct QueueJob {
     int64_t services; /* that it holds, and that are not leaving; as is the next */
     int64_t drivers;
     int64_t ready;
-    int64_t startups; /* how many have become ready, and the time that they took */
+    bool proven;      /* one has been ready */
+    int64_t startups; /* how many workers have become ready, and the time that they took */
     int64_t startup_ms;
     int64_t work_ms; /* that its driver says is left; or UNKNOWN */
     struct {

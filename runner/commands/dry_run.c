@@ -46,7 +46,7 @@ static bool on_admit(void *plan, const Allocation *sample, GError **error) {
 
 /* Submits them to an engine that never schedules. */
 static bool jobs_admit(const Workload *workload, GError **error) {
-    Plan plan = {"", "", "", "", workload->cluster->heap_slack, .profiles = workload->profiles};
+    Plan plan = {"", "", "", "", "", workload->cluster->heap_slack, .profiles = workload->profiles};
     Engine *engine = engine_new(workload->cluster, (EngineRules){0},
                                 &(EngineHooks){&plan, on_event, on_clock, on_admit});
     bool admitted = true;
@@ -60,10 +60,8 @@ bool dry_run_show(const Workload *workload, const RunOptions *options, GError **
     const GPtrArray *jobs = workload->jobs;
     if (!workload_fit(workload, options, capacity_measure(), error) || !jobs_admit(workload, error))
         return false;
-    for (size_t i = 0; i < workload->notices->len; i++) {
-        g_autofree char *line = text_printable(workload->notices->pdata[i]);
-        (void)fprintf(stderr, "skerry: %s\n", line);
-    }
+    for (size_t i = 0; i < workload->notices->len; i++)
+        line_print(stderr, "skerry: %s", (char *)workload->notices->pdata[i]);
     printf("%s", options->json ? "[" : "");
     for (size_t i = 0; i < jobs->len; i++) {
         const Job *job = jobs->pdata[i];

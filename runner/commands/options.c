@@ -127,3 +127,21 @@ char **options_parse(const Command *command, const OptionGroup *groups, char **w
     help_print(command, groups);
     return NULL;
 }
+
+Strings options_parse_mixed(const Command *command, const OptionGroup *groups, char **words,
+                            size_t most, Arena *arena, GError **error) {
+    Strings plain = arena_adopt(arena, g_new0(const char *, 1));
+    for (char **rest; (rest = options_parse(command, groups, words, &(KeyScope){arena}, error));
+         words = rest) {
+        bool ended = !*rest || (rest > words + 1 && g_str_equal(rest[-1], "--"));
+        plain = ended ? arena_join(arena, plain, (Strings)rest) : arena_append(arena, plain, *rest);
+        if (strings_count(plain) > most) {
+            error_set(error, "\"%s\" is one word too many. Try `skerry %s --help`.", plain[most],
+                      command->name);
+            return NULL;
+        }
+        if (ended)
+            return plain;
+    }
+    return NULL;
+}

@@ -15,3 +15,8 @@ typedef struct {
  * asked for and has been printed. */
 char **options_parse(const Command *command, const OptionGroup *groups, char **words,
                      const KeyScope *scope, GError **error);
+
+/* The same for a command that runs nothing, whose options may also follow its other words. `most`
+ * of those are allowed. */
+Strings options_parse_mixed(const Command *command, const OptionGroup *groups, char **words,
+                            size_t most, Arena *arena, GError **error);

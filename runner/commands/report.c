@@ -7,6 +7,7 @@
 #include "runner/report/reports.h"
 #include "runner/report/text.h"
 #include "runner/store/home.h"
+#include "runner/store/recorder.h"
 #include "runner/store/run_folder.h"
 
 typedef struct {
@@ -24,16 +25,12 @@ static const Key KEYS[] = {
 static void job_print_text(const JobRecord *job) {
     for (size_t i = 0; i < job->copies->len; i++) {
         const CopyRecord *copy = job->copies->pdata[i];
-        g_autofree char *line =
-            g_strdup_printf("%-7s %s/%s", verdict_words(copy->verdict), job->name,
-                            copy->verdict == VERDICT_PASSED ? copy->name : copy->message);
-        g_autofree char *printable = text_printable(line);
-        puts(printable);
+        line_print(stdout, "%-7s %s/%s", verdict_words(copy->verdict), job->name,
+                   copy->verdict == VERDICT_PASSED ? copy->name : copy->message);
     }
     g_autofree char *problem = job_record_problem(job);
-    g_autofree char *printable = problem ? text_printable(problem) : NULL;
-    if (printable)
-        puts(printable);
+    if (problem)
+        line_print(stdout, "%s", problem);
 }
 
 static json_t *job_json(const JobRecord *job) {
@@ -45,7 +42,8 @@ static json_t *job_json(const JobRecord *job) {
                                                 copy->message, "attempts", copy->attempts->len));
     }
     g_autofree char *problem = job_record_problem(job);
-    return json_pack("{ss ss? so}", "job_name", job->name, "problem", problem, "copies", copies);
+    return json_pack("{ss ss? ss? so}", "job_name", job->name, "problem", problem, "cause",
+                     job->cause, "copies", copies);
 }
 
 static void record_print(const Record *record, bool json) {
@@ -56,8 +54,8 @@ static void record_print(const Record *record, bool json) {
         else
             job_print_text(record->jobs->pdata[i]);
     }
-    if (json && json_dumpf(jobs, stdout, JSON_STYLE) == 0)
-        putchar('\n');
+    if (json)
+        json_print(jobs);
 }
 
 static int report_main(char **words, GError **error) {

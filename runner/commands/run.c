@@ -68,6 +68,8 @@ static bool sources_check(const RunOptions *options, GError **error) {
     if (!options->job_files && !build && !command)
         return error_set(error,
                          "run needs a command, -f or --ctest, as in `skerry run -m 256M -- make`");
+    if (build && (options->model.job->gang || options->model.task.driver))
+        return error_set(error, "--gang and --driver can't be used with --ctest");
     if (!build && (options->ctest.configuration || options->ctest.memories ||
                    options->choice.labels || options->choice.excluded_labels))
         return error_set(error, "--build-config, --test-memory and the label options need --ctest");

@@ -32,6 +32,7 @@ static const char *const SHAPES[] = {
     [KEY_ENV] = "{\"type\": [\"object\", \"array\", \"string\"], \"additionalProperties\": " WORD
                 ", \"items\": {\"type\": \"string\"}}",
     [KEY_TEXTS] = LIST,
+    [KEY_PORTS] = "{\"type\": [\"string\", \"integer\"], \"pattern\": \"^[0-9]+( *- *[0-9]+)?$\"}",
     [KEY_WORDS] = LIST,
     [KEY_COMMAND] = LIST,
     [KEY_JSON] = "{}",

@@ -6,6 +6,7 @@
 #include "runner/report/tallies.h"
 #include "runner/report/text.h"
 #include "runner/report/waits.h"
+#include "runner/store/recorder.h"
 #include "sandbox/capacity.h"
 
 enum { WAITS_PRINTED_MOST = 10, WAITS_LISTED_MOST = 100 };
@@ -53,8 +54,9 @@ static void figures_show(const RunOptions *options, const Simulator *simulator,
                          const Tallies *tallies, int64_t end_ms) {
     FILE *out = stdout_is_taken(options) ? stderr : stdout;
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(GArray) waits = engine_why(
-        simulator_engine(simulator), options->json ? WAITS_LISTED_MOST : WAITS_PRINTED_MOST, arena);
+    g_autoptr(GArray) waits =
+        delays_list(simulator_engine(simulator), DELAYS_IN_QUEUE,
+                    options->json ? WAITS_LISTED_MOST : WAITS_PRINTED_MOST, arena);
     json_auto_t *figures = tallies_json(tallies, end_ms);
     if (options->json) {
         json_object_set_new(figures, "waiting", waits_json(waits));

@@ -9,6 +9,7 @@
 #include "conf/error.h"
 #include "conf/input.h"
 #include "conf/variable.h"
+#include "conf/wiring.h"
 
 static bool paths_are_one_file(const char *input, const char *output) {
     struct stat one;
@@ -118,11 +119,25 @@ static bool model_make(const RunOptions *options, const Cluster *cluster, JobMod
         model->task.command = options->model.task.command;
         model->task.form = FORM_LITERAL;
     }
+    if (model->job->gang && options->model.task.retries) {
+        model->retries = options->model.task.retries;
+        model->task.retries = cluster->defaults.retries;
+    }
     for (Strings setting = options->model.task.env; setting && *setting; setting++)
         if (!variable_check_references(*setting, options->each, error))
             return false;
     return options->job_files || !(model->task.service || model->task.ready || model->task.after) ||
            error_set(error, "the cluster's defaults have service, ready or after, which need -f");
+}
+
+static bool job_wire(Job *job, GError **error) {
+    const char *key = NULL;
+    if (!job_settle(job, &(size_t){0}, &key, error))
+        return false;
+    for (size_t place = 0; place < (job->gang ? job->tasks->len : MIN(job->tasks->len, 1)); place++)
+        if (!wiring_check(job, job_task(job, place), &key, error))
+            return false;
+    return true;
 }
 
 bool sources_read(const RunOptions *options, Cluster *cluster, GPtrArray *jobs, GPtrArray *notices,
@@ -140,8 +155,10 @@ bool sources_read(const RunOptions *options, Cluster *cluster, GPtrArray *jobs, 
     if (options->job_files)
         return true;
     Job *job = job_new_like(model.job);
+    job->retries = model.retries;
     g_ptr_array_add(jobs, job);
     return task_check_files(&model.task, error) && task_check_writable(&model.task, error) &&
            (options->ctest.build ? ctest_fill(job, &options->ctest, model.task, notices, error)
-                                 : command_fill(job, options, model.task, error));
+                                 : command_fill(job, options, model.task, error)) &&
+           job_wire(job, error);
 }

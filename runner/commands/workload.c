@@ -59,7 +59,9 @@ static void jobs_order(Workload *workload, const RunOptions *options) {
     if (workload->history && !history_load(workload->history, workload->jobs, &error))
         g_ptr_array_add(workload->notices, g_strdup(error->message));
     for (size_t i = 0; i < workload->jobs->len; i++)
-        graph_sort(workload->jobs->pdata[i]);
+        if (!((const Job *)workload->jobs->pdata[i])->talks &&
+            !job_is_whole(workload->jobs->pdata[i]))
+            graph_sort(workload->jobs->pdata[i]);
 }
 
 Workload *workload_new(const RunOptions *options, GError **error) {
@@ -91,7 +93,8 @@ Workload *workload_new(const RunOptions *options, GError **error) {
         g_ptr_array_add(workload->notices, g_strdup("this shard has no tasks."));
     else if (!needs_find(workload, options, error))
         return NULL;
-    workload->single = options->model.task.command && !options->each && copies == 1;
+    workload->single = options->model.task.command && !options->each && copies == 1 &&
+                       !((const Job *)workload->jobs->pdata[0])->has_driver;
     jobs_order(workload, options);
     return g_steal_pointer(&workload);
 }

@@ -3,19 +3,30 @@
 
 #include "runner/engine/state.h"
 
-void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies) {
+static void end_check(Engine *engine, JobState *job) {
+    if (job->over || job->undecided || job->running.length)
+        return;
+    job->over = true;
+    g_queue_push_tail(&engine->finished, job);
+}
+
+void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies,
+                   bool excused) {
     JobState *job = state->job;
     if (!copies)
         return;
     job->counts[verdict] += copies;
     job->services -= state->task->service ? copies : 0;
-    if (verdict != VERDICT_PASSED && verdict != VERDICT_FLAKY && state->worst != VERDICT_FAILED)
+    if (verdict != VERDICT_PASSED && verdict != VERDICT_FLAKY && !excused &&
+        state->worst != VERDICT_FAILED)
         state->worst = verdict;
-    state->request.count = state->undecided -= copies;
+    state->undecided -= copies;
+    job->undecided -= copies;
+    if (!job_may_restart(job->job))
+        state->request.count = state->undecided;
     if (!state->undecided)
         agenda_conclude(job->agenda, task_place(state), state->worst);
-    if (!(job->undecided -= copies))
-        g_queue_push_tail(&engine->finished, job);
+    end_check(engine, job);
 }
 
 static void copies_omit(Engine *engine, TaskState *state, int64_t index, int64_t copies,
@@ -24,22 +35,28 @@ static void copies_omit(Engine *engine, TaskState *state, int64_t index, int64_t
         engine_emit(engine, (Event){EVENT_OMITTED, state->job->id, state->job->job,
                                     .omitted = {state->task, index, copies, verdict, message,
                                                 state->job->halted}});
-    course_decide(engine, state, verdict, copies);
+    course_decide(engine, state, verdict, copies, false);
+}
+
+static void task_unpark(Engine *engine, TaskState *state) {
+    while (state->parked.length)
+        attempt_unpark(engine, g_queue_peek_head(&state->parked), RELEASE_RELEASED);
 }
 
 /* Decides the copies that are not running. One that waits for a retry has run, and failed. */
 static void task_omit(Engine *engine, TaskState *state, Verdict verdict, const char *message) {
-    attempts_unpark(engine, state);
+    task_unpark(engine, state);
     for (Retry *retry; (retry = g_queue_pop_head(&state->retries));) {
         if (retry->blameless)
             copies_omit(engine, state, retry->index, 1, verdict, message);
         else
-            course_decide(engine, state, VERDICT_FAILED, 1);
+            course_decide(engine, state, VERDICT_FAILED, 1, false);
         g_queue_push_tail(&state->done, retry);
     }
-    int64_t first = state->next_index;
-    state->next_index = state->task->count;
-    copies_omit(engine, state, first, state->task->count - first, verdict, message);
+    if (!state->omitted)
+        copies_omit(engine, state, state->next_index, state->task->count - state->next_index,
+                    verdict, message);
+    state->omitted = true;
 }
 
 /* A service that it is after, and that is not ready; or NULL. */
@@ -55,7 +72,7 @@ static const TaskState *service_find_down(const TaskState *state) {
 void course_submit(Engine *engine, TaskState *state, int64_t copies) {
     const TaskState *down = state->job->job->gang ? NULL : service_find_down(state);
     state->withheld += copies;
-    if (down && down->undecided == down->task->count)
+    if (state->job->yielding || (down && down->worst == VERDICT_PASSED))
         return;
     g_autofree char *message =
         down ? g_strdup_printf("did not run: it needs %s, which failed.", down->task->name) : NULL;
@@ -77,44 +94,54 @@ void course_review(Engine *engine, JobState *job) {
     }
 }
 
+void course_count_ready(Engine *engine, TaskState *state) {
+    if (++state->ready < state->task->count || !(state->task->ready || state->task->service))
+        return;
+    agenda_conclude(state->job->agenda, task_place(state), VERDICT_PASSED);
+    if (state->task->service)
+        course_review(engine, state->job);
+}
+
 static void task_submit(Engine *engine, TaskState *state) {
     state->since_ms = engine_now_ms(engine);
     course_submit(engine, state, state->task->count);
 }
 
 static void task_start(Engine *engine, TaskState *state, Obstacle obstacle) {
+    state->due = true;
     if (state->task->test && state->task->test->disabled) {
         task_omit(engine, state, VERDICT_SKIPPED, "is disabled.");
-    } else if (obstacle.task) {
+    } else if (obstacle.name) {
         g_autofree char *message =
-            g_strdup_printf("did not run: it needs %s, which %s.", obstacle.task->name,
-                            obstacle.verdict == VERDICT_FAILED    ? "failed"
-                            : obstacle.verdict == VERDICT_SKIPPED ? "was skipped"
-                                                                  : "did not run");
+            g_strdup_printf("did not run: it needs %s, which %s.", obstacle.name, obstacle.fate);
         task_omit(engine, state, VERDICT_NOT_RUN, message);
     } else if (!state->job->job->gang) {
         task_submit(engine, state);
-    } else {
-        state->due = true;
-        while (state->parked.length)
-            attempt_launch(engine, g_queue_pop_head_link(&state->parked)->data);
+    }
+    for (GList *link = state->parked.head, *next; link; link = next) {
+        next = link->next;
+        attempt_try(engine, link->data);
     }
 }
 
 /* A gang asks for all of its containers at once, and `after` only delays their starts. */
 void course_begin(Engine *engine, JobState *job) {
     job->agenda = agenda_new(job->job);
-    job->undecided = job->services = 0;
+    job->undecided = job->job->outside;
+    job->services = job->excused = job->vouched = false;
     memset(job->counts, 0, sizeof job->counts);
+    g_clear_pointer(&job->cause, g_free);
+    g_clear_pointer(&job->cause_message, g_free);
     for (size_t place = 0; place < job->job->tasks->len; place++) {
         TaskState *state = &job->tasks[place];
         job->undecided += state->request.count = state->undecided = state->task->count;
         job->services += state->task->service ? state->task->count : 0;
         state->worst = VERDICT_PASSED;
-        state->ready = state->due = false;
+        state->ready = state->withheld = state->due = state->omitted = false;
         if (job->job->gang)
             task_submit(engine, state);
     }
+    faults_begin(engine, job);
 }
 
 static int retry_compare(const void *one, const void *other, void *nothing) {
@@ -122,51 +149,83 @@ static int retry_compare(const void *one, const void *other, void *nothing) {
     return (int)(((const Retry *)one)->index - ((const Retry *)other)->index);
 }
 
-/* The members that had ended run again too. */
-static void gang_requeue(Engine *engine, JobState *job) {
+/* The copies that had ended run again too. */
+static void job_requeue(Engine *engine, JobState *job) {
     for (size_t place = 0; place < job->job->tasks->len; place++) {
         TaskState *state = &job->tasks[place];
         while (state->done.length)
             g_queue_push_tail_link(&state->retries, g_queue_pop_head_link(&state->done));
         g_queue_sort(&state->retries, retry_compare, NULL);
-        for (const GList *link = state->retries.head; link; link = link->next) {
-            ((Retry *)link->data)->since_ms = engine_now_ms(engine);
-            ((Retry *)link->data)->blameless = true;
+        LINKS_FOR_EACH (link, state->retries) {
+            Retry *retry = link->data;
+            retry->since_ms = engine_now_ms(engine);
+            retry->blameless = true;
+            retry->attempts =
+                job->renewed ? retry->attempt + state->task->retries : retry->attempts;
         }
     }
+    g_autofree char *why = g_steal_pointer(&job->yielding);
+    g_autofree char *message = g_strdup_printf("%s starts again, %s.", job->job->name, why);
+    engine_emit(engine,
+                (Event){EVENT_RESTARTED, job->id, job->job, .restarted = {message, job->counts}});
     agenda_free(job->agenda);
-    job->yielding = false;
+    job->renewed = false;
     course_begin(engine, job);
 }
 
 static void running_stop(const Engine *engine, const JobState *job, Stop stop) {
-    for (const GList *link = job->running.head; link; link = link->next)
+    LINKS_FOR_EACH (link, job->running)
         attempt_stop(engine, link->data, stop);
+}
+
+void course_yield(Engine *engine, JobState *job, Stop stop, const char *why) {
+    if (job->yielding || job->halted)
+        return;
+    job->yielding = g_strdup(why);
+    queue_withdraw(engine->queue, job->queued);
+    running_stop(engine, job, stop);
+    asks_end(engine, job);
+    for (size_t place = 0; place < job->job->tasks->len; place++)
+        task_unpark(engine, &job->tasks[place]);
 }
 
 void course_advance(Engine *engine, JobState *job) {
     if (job->yielding && !job->running.length && !job->halted && job->undecided)
-        gang_requeue(engine, job);
-    size_t place = 0;
+        job_requeue(engine, job);
+    size_t step = 0;
     for (Obstacle obstacle;
-         !job->halted && !job->yielding && agenda_take_due(job->agenda, &place, &obstacle);)
-        task_start(engine, &job->tasks[place], obstacle);
-    if (!job->halted && job->has_workers && job->services && job->services == job->undecided) {
-        course_halt(engine, job, VERDICT_SKIPPED, "was not needed.");
-        running_stop(engine, job, (Stop){REASON_STOPPED, SIGTERM});
+         !job->halted && !job->yielding && agenda_take_due(job->agenda, &step, &obstacle);) {
+        if (step < job->job->tasks->len)
+            task_start(engine, &job->tasks[step], obstacle);
+        else
+            faults_arm(engine, job, step, obstacle);
     }
+    if (job->has_workers && job->services && job->services == job->undecided && !job->yielding)
+        course_dismiss(engine, job, NULL);
+    end_check(engine, job);
 }
 
 void course_halt(Engine *engine, JobState *job, Verdict verdict, const char *message) {
     if (job->halted)
         return;
     job->halted = true;
+    job->undecided -= job->job->outside;
     queue_withdraw(engine->queue, job->queued);
+    asks_end(engine, job);
     for (size_t place = 0; place < job->job->tasks->len; place++)
         task_omit(engine, &job->tasks[place], verdict, message);
+    end_check(engine, job);
 }
 
 void course_stop(Engine *engine, JobState *job, Stop stop, const char *message) {
     course_halt(engine, job, VERDICT_NOT_RUN, message);
     running_stop(engine, job, stop);
+}
+
+void course_dismiss(Engine *engine, JobState *job, const char *cause) {
+    if (job->halted)
+        return;
+    job->dismissed = true;
+    course_halt(engine, job, VERDICT_SKIPPED, "was not needed.");
+    running_stop(engine, job, (Stop){REASON_STOPPED, SIGTERM, .cause = cause});
 }

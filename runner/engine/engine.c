@@ -4,46 +4,64 @@
 #include "conf/graph.h"
 #include "runner/engine/state.h"
 #include "runner/engine/terms.h"
+#include "sched/nodes.h"
 
 Engine *engine_new(const Cluster *cluster, EngineRules rules, const EngineHooks *hooks) {
     Engine *engine = g_new(Engine, 1);
-    *engine = (Engine){cluster, rules, *hooks, queue_new(cluster)};
+    *engine = (Engine){cluster,
+                       rules,
+                       *hooks,
+                       queue_new(cluster),
+                       arena_new(),
+                       cluster->budget,
+                       g_hash_table_new(g_int64_hash, g_int64_equal),
+                       .suspended_ms = NEVER};
     engine->told = queue_status(engine->queue);
     queue_limit(engine->queue, rules.most_containers);
     return engine;
 }
 
-static void allocations_drop(GQueue *allocations) {
-    while (allocations->length)
-        arena_free(((Allocation *)g_queue_pop_head_link(allocations)->data)->arena);
-}
-
 static void job_state_free(Engine *engine, JobState *job) {
+    asks_free(engine, job);
     queue_close(engine->queue, job->queued);
-    allocations_drop(&job->running);
     for (size_t place = 0; place < job->job->tasks->len; place++) {
-        allocations_drop(&job->tasks[place].parked);
+        slots_free(engine, &job->tasks[place], UNKNOWN);
         g_queue_clear_full(&job->tasks[place].retries, g_free);
         g_queue_clear_full(&job->tasks[place].done, g_free);
     }
     g_clear_pointer(&job->agenda, agenda_free);
+    g_hash_table_remove(engine->by_id, &job->id);
     g_queue_unlink(&engine->jobs, &job->link);
     g_queue_remove(&engine->timed, job);
-    g_free(job);
+    g_queue_remove(&engine->faulted, job);
+    void *const blocks[] = {job->faults,        job->yielding, job->cause,
+                            job->cause_message, job->problem,  job};
+    for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++)
+        g_free(blocks[i]);
 }
 
 void engine_free(Engine *engine) {
     g_queue_clear(&engine->finished);
     g_queue_clear(&engine->lingering);
+    g_queue_clear(&engine->ended);
+    strikes_drop(engine, NULL);
+    while (engine->allocations.length) {
+        Allocation *allocation = g_queue_pop_head_link(&engine->allocations)->data;
+        queue_release(engine->queue, allocation->grant);
+        allocation_free(allocation);
+    }
     while (engine->jobs.length)
         job_state_free(engine, g_queue_peek_head(&engine->jobs));
     queue_free(engine->queue);
+    g_hash_table_unref(engine->by_id);
+    arena_free(engine->arena);
     g_free(engine);
 }
 
 void engine_emit(Engine *engine, Event event) {
     event.seq = ++engine->events;
-    event.elapsed_ms = engine_now_ms(engine);
+    event.elapsed_ms = engine->hooks.clock_ms(engine->hooks.context);
+    event.budget = engine->budget;
     if (event.allocation) {
         event.job_id = event.allocation->job_id;
         event.job = event.allocation->job;
@@ -69,7 +87,8 @@ static void requests_add(const Engine *engine, JobState *state) {
 }
 
 static bool job_admit(const Engine *engine, JobState *job, GError **error) {
-    if (!queue_admit(engine->queue, job->queued, error))
+    if (!queue_admit(engine->queue, job->queued, error) || !slots_admit(engine, job->job, error) ||
+        !faults_admit(engine, job->job, error))
         return false;
     for (size_t place = 0; engine->hooks.admit && place < job->job->tasks->len; place++) {
         const TaskState *state = &job->tasks[place];
@@ -84,12 +103,17 @@ static bool job_admit(const Engine *engine, JobState *job, GError **error) {
 
 bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error) {
     JobState *state = g_malloc0(sizeof(JobState) + job->tasks->len * sizeof(TaskState));
-    *state = (JobState){job, id,
+    *state = (JobState){job,
+                        id,
                         queue_open(engine->queue, &(JobTerms){state, job->name, job->class_name,
                                                               job->user, job->gang}),
-                        .deadline_ms = NEVER, .link.data = state};
+                        .started_ms = NEVER,
+                        .deadline_ms = NEVER,
+                        .link.data = state};
+    g_hash_table_insert(engine->by_id, &state->id, state);
     g_queue_push_tail_link(&engine->jobs, &state->link);
-    engine_emit(engine, (Event){EVENT_SUBMITTED, id, job, .budget = engine->cluster->budget});
+    engine_emit(engine, (Event){EVENT_SUBMITTED, id, job,
+                                .nodes = engine->events ? NULL : engine->cluster->nodes});
     requests_add(engine, state);
     state->halted = !job_admit(engine, state, error);
     if (state->halted) {
@@ -98,8 +122,6 @@ bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error) {
     } else {
         course_begin(engine, state);
     }
-    if (!state->undecided)
-        g_queue_push_tail(&engine->finished, state);
     course_advance(engine, state);
     return !state->halted;
 }
@@ -116,23 +138,26 @@ static JobState *deadline_find_first(const Engine *engine) {
 
 int64_t engine_patience_ms(const Engine *engine) {
     const JobState *job = deadline_find_first(engine);
-    return job ? MAX(job->deadline_ms - engine_now_ms(engine), 0) : -1;
+    int64_t due_ms = MIN(job ? job->deadline_ms : NEVER, queue_due_ms(engine->queue));
+    due_ms = MIN(due_ms, MIN(faults_due_ms(engine), strikes_due_ms(engine)));
+    return due_ms == NEVER || !engine->jobs.length ? -1 : MAX(due_ms - engine_now_ms(engine), 0);
 }
 
 static void deadlines_enforce(Engine *engine) {
-    while (engine_patience_ms(engine) == 0) {
-        JobState *job = deadline_find_first(engine);
+    for (JobState *job;
+         (job = deadline_find_first(engine)) && job->deadline_ms <= engine_now_ms(engine);) {
         g_autofree char *message = g_strdup_printf("did not run: its job timed out after %s.",
                                                    time_format(job->job->timeout_ms).text);
         course_stop(engine, job, (Stop){REASON_TIMEOUT, SIGTERM, job->job->timeout_ms}, message);
     }
 }
 
-void engine_pause(Engine *engine, bool paused) {
-    int64_t now_ms = engine_now_ms(engine);
-    for (const GList *link = engine->timed.head; link && !paused; link = link->next)
-        ((JobState *)link->data)->deadline_ms += now_ms - engine->paused_ms;
-    engine->paused_ms = now_ms;
+void engine_suspend(Engine *engine, bool suspended) {
+    if (!suspended)
+        engine->skipped_ms += engine_now_ms(engine) - engine->suspended_ms;
+    engine->suspended_ms = suspended ? engine_now_ms(engine) : NEVER;
+    LINKS_FOR_EACH (link, engine->allocations)
+        attempt_refreeze(engine, link->data);
 }
 
 static void daemons_dismiss(const Engine *engine) {
@@ -143,36 +168,115 @@ static void daemons_dismiss(const Engine *engine) {
     }
 }
 
+static char *problem_find(const JobState *job) {
+    if (job->cancelled || job->counts[VERDICT_FAILED])
+        return NULL;
+    bool unproven = job->excused && !job->vouched;
+    return faults_find_problem(job)
+               ?: g_strdup(unproven ? "a fault killed part of it, and no other task passed."
+                                    : NULL);
+}
+
 static void job_finish(Engine *engine, JobState *job) {
-    bool failed = job->counts[VERDICT_FAILED] || job->counts[VERDICT_NOT_RUN];
+    job->problem = job->problem ?: problem_find(job);
+    bool failed = job->counts[VERDICT_FAILED] || job->counts[VERDICT_NOT_RUN] || job->problem;
     Result result = job->cancelled ? RESULT_CANCELLED : (failed ? RESULT_FAILED : RESULT_PASSED);
-    engine_emit(engine,
-                (Event){EVENT_FINISHED, job->id, job->job, .finished = {result, job->counts}});
+    engine_emit(engine, (Event){EVENT_FINISHED, job->id, job->job,
+                                .finished = {result, job->counts, job->cause, job->cause_message,
+                                             job->problem}});
     job_state_free(engine, job);
 }
 
-/* The other decisions follow from drivers and from changes to nodes, and the engine has neither. */
-static void decision_follow(Engine *engine, const Decision *decision) {
-    if (decision->kind == DECISION_GRANT) {
-        attempt_begin(engine, decision->grant);
-    } else if (decision->kind == DECISION_PREEMPT) {
-        attempt_preempt(engine, decision->grant->owner);
-    } else {
-        g_assert(decision->kind == DECISION_FAIL);
-        g_autofree char *message =
-            g_strdup_printf("did not run, because of a deadlock: %s.", decision->message);
-        course_stop(engine, decision->job, (Stop){REASON_STOPPED, SIGTERM}, message);
+/* All that is on a lost node ends for that reason, before any of it takes a gang along. */
+static void node_follow(Engine *engine, const Decision *decision) {
+    NodeView view = {&(Node){decision->node}};
+    queue_find_node(engine->queue, decision->node, &view, NULL);
+    engine_emit(engine, (Event){EVENT_NODE, .node = {view.spec, decision->state}});
+    g_autofree char *cause = g_strdup_printf("when its node %s stopped answering", decision->node);
+    for (const GList *link = engine->allocations.head; link && decision->state == NODE_LOST;
+         link = link->next) {
+        Allocation *allocation = link->data;
+        allocation->lost |= g_str_equal(allocation->node, decision->node);
+        if (allocation->lost && allocation->launched && !allocation->stranded)
+            attempt_stop(engine, allocation, (Stop){REASON_NODE_LOST, SIGKILL, .cause = cause});
+        allocation->stranded |= allocation->lost;
     }
+}
+
+static void job_give_up(Engine *engine, const Decision *decision) {
+    JobState *job = decision->job;
+    bool refused = decision->kind == DECISION_REFUSE;
+    g_autoptr(GError) refusal = NULL;
+    if (refused && !job->halted) {
+        refusal_set(&refusal, (int)decision->refusal, "%s", decision->message);
+        engine_emit(engine, (Event){EVENT_REFUSED, job->id, job->job, .refusal = refusal});
+        job->problem = g_strconcat("it no longer fits the cluster: ", decision->message, NULL);
+    }
+    g_autofree char *message =
+        refused ? g_strdup("did not run: its job no longer fits the cluster.")
+                : g_strdup_printf("did not run, because of a deadlock: %s.", decision->message);
+    course_stop(engine, job, (Stop){REASON_STOPPED, SIGTERM}, message);
+}
+
+static void decision_follow(Engine *engine, const Decision *decision) {
+    const JobState *job = decision->job;
+    switch (decision->kind) {
+    case DECISION_GRANT:
+        attempt_begin(engine, decision->grant);
+        break;
+    case DECISION_PREEMPT:
+        attempt_evict(engine, decision->grant->owner, (Stop){REASON_PREEMPTED, SIGTERM});
+        break;
+    case DECISION_LOSE:
+        attempt_evict(engine, decision->grant->owner, (Stop){REASON_NODE_LOST, SIGKILL});
+        break;
+    case DECISION_EXPIRE:
+        attempt_unpark(engine, decision->grant->owner, RELEASE_EXPIRED);
+        break;
+    case DECISION_NODE:
+        node_follow(engine, decision);
+        break;
+    case DECISION_WARN:
+        engine_emit(engine,
+                    (Event){EVENT_WARNING, job->id, job->job, .warning = decision->message});
+        break;
+    case DECISION_REFUSE:
+    case DECISION_FAIL:
+        job_give_up(engine, decision);
+        break;
+    }
+}
+
+static void status_tell(Engine *engine) {
+    QueueStatus status = queue_status(engine->queue);
+    if (memcmp(&status, &engine->told, sizeof status) != 0)
+        engine_emit(engine, (Event){EVENT_STATUS, .status = engine->told = status});
+    bool stalled = queue_is_stalled(engine->queue) && strikes_due_ms(engine) == NEVER;
+    if (stalled && !engine->stalled)
+        engine_emit(engine,
+                    (Event){EVENT_WARNING,
+                            .warning = "what waits has no room while a node is down. `skerry why` "
+                                       "says more, and `skerry node enable` brings a node back"});
+    engine->stalled = stalled;
+}
+
+/* What is left of a job's faults is undone before it ends. True if there was any. */
+static bool finished_tidy(Engine *engine) {
+    unsigned before = engine->strikes.length;
+    LINKS_FOR_EACH (link, engine->finished)
+        strikes_drop(engine, link->data);
+    return engine->strikes.length != before;
 }
 
 bool engine_schedule(Engine *engine) {
     deadlines_enforce(engine);
-    for (Decision decision; queue_decide(engine->queue, engine_now_ms(engine), &decision);)
-        decision_follow(engine, &decision);
+    do {
+        for (Decision decision; queue_decide(engine->queue, engine_now_ms(engine), &decision);)
+            decision_follow(engine, &decision);
+    } while (endings_step(engine) || strikes_step(engine) || faults_step(engine) ||
+             finished_tidy(engine));
     daemons_dismiss(engine);
-    QueueStatus status = queue_status(engine->queue);
-    if (memcmp(&status, &engine->told, sizeof status) != 0)
-        engine_emit(engine, (Event){EVENT_STATUS, .status = engine->told = status});
+    status_tell(engine);
     while (engine->finished.length)
         job_finish(engine, g_queue_pop_head(&engine->finished));
     return !engine->jobs.length;
@@ -184,23 +288,6 @@ size_t engine_peek(const Engine *engine, const Task **tasks, size_t most) {
     for (size_t i = 0; i < count; i++)
         tasks[i] = ((const TaskState *)owners[i])->task;
     return count;
-}
-
-GArray *engine_why(const Engine *engine, size_t most, Arena *arena) {
-    GArray *waits = g_array_new(false, false, sizeof(Wait));
-    for (const GList *link = engine->jobs.head; link; link = link->next) {
-        const JobState *job = link->data;
-        for (size_t place = 0; place < job->job->tasks->len && waits->len < most; place++) {
-            const TaskState *state = &job->tasks[place];
-            if (!state->request.owed)
-                continue;
-            GArray *hindrances = queue_why(engine->queue, &state->request, arena);
-            Wait wait = {job->job, state->task, state->request.owed, .count = hindrances->len};
-            wait.hindrances = arena_adopt(arena, g_array_free(hindrances, false));
-            g_array_append_val(waits, wait);
-        }
-    }
-    return waits;
 }
 
 void engine_cancel(Engine *engine, const char *cause) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "runner/engine/event.h"
-#include "sched/why.h"
 
 typedef struct Engine Engine;
 
@@ -16,6 +15,11 @@ typedef struct {
     /* On success, engine_exited must follow, and engine_started before it if it does start. */
     bool (*launch)(void *context, Allocation *allocation, GError **error);
     void (*stop)(void *context, const Allocation *allocation, Stop stop);
+    /* True if engine_paused will follow, unless it exits first. */
+    bool (*pause)(void *context, const Allocation *allocation, Pause pause);
+    /* A port that no one else has; or 0. */
+    int (*take_port)(void *context, GError **error);
+    void (*give_port)(void *context, int port);
 } EngineHooks;
 
 typedef struct {
@@ -35,31 +39,21 @@ bool engine_schedule(Engine *engine);
 /* How long until a pass is due though nothing else happens; or -1. */
 int64_t engine_patience_ms(const Engine *engine);
 
-/* Time spent paused counts toward no job's timeout. */
-void engine_pause(Engine *engine, bool paused);
+/* Freezes every container, and every clock but that of the events. */
+void engine_suspend(Engine *engine, bool suspended);
 
 /* Fills in the tasks that are next in line, and returns how many. */
 size_t engine_peek(const Engine *engine, const Task **tasks, size_t most);
 
-typedef struct {
-    const Job *job;
-    const Task *task;
-    int64_t copies;
-    const Hindrance *hindrances;
-    size_t count;
-} Wait;
-
-/* An array of Wait, for the first tasks that have asked for containers and not got them all. */
-GArray *engine_why(const Engine *engine, size_t most, Arena *arena);
-
 /* It is ready at once, unless its task says when. Then engine_ready must follow. */
 void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced);
 void engine_ready(Engine *engine, Allocation *allocation);
+void engine_paused(Engine *engine, Allocation *allocation);
 
 /* Its main process has ended, and its daemons go on. What waits for it may start. */
 void engine_lingering(Engine *engine, Allocation *allocation, const Exit *exit);
 
-/* Frees the allocation. */
+/* The allocation is no longer the caller's to use. */
 void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit);
 
 /* Nothing more is started, for this cause. Stopping what runs is up to the caller. */

@@ -3,11 +3,28 @@
 
 #include <inttypes.h>
 
+#include "conf/error.h"
 #include "runner/report/text.h"
 
 const char *const VERDICT_NAMES[] = {"passed", "failed", "skipped", "flaky", "not_run", "retry"};
 
 const char *const RESULT_NAMES[] = {"passed", "failed", "cancelled"};
+
+const char *const NODE_STATE_NAMES[] = {"up", "disabled", "lost", "removed"};
+
+const char *const REFUSAL_NAMES[] = {"too-large",         "no-such-node",     "bad-class",
+                                     "unknown-container", "already-launched", "expired",
+                                     "not-allowed"};
+
+bool refusal_set(GError **error, int refusal, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    error_set(error, "%s", message);
+    (*error)->code = refusal;
+    return false;
+}
 
 const char *verdict_words(Verdict verdict) {
     return verdict == VERDICT_NOT_RUN ? "not run" : VERDICT_NAMES[verdict];
@@ -15,7 +32,7 @@ const char *verdict_words(Verdict verdict) {
 
 const char *allocation_name(const Allocation *allocation) {
     const Task *task = allocation->task;
-    if (task->count == 1)
+    if (task->count == 1 && !task->asked)
         return task->name;
     return arena_printf(allocation->arena, "%s.%" PRId64, task->name, allocation->index);
 }
@@ -32,19 +49,56 @@ static void put_text(json_t *object, const char *key, const char *text) {
     put(object, key, text_json(text));
 }
 
-static void submitted_put(json_t *object, const Event *event) {
-    put_text(object, "class", event->job->class_name);
-    put_text(object, "user", event->job->user);
-    put(object, "gang", json_boolean(event->job->gang));
-    put_text(object, "source", event->job->source);
-    put_number(object, "copies", job_count_copies(event->job));
+static json_t *attributes_json(Strings attributes) {
+    json_t *object = json_object();
+    for (; attributes && *attributes; attributes++) {
+        g_auto(GStrv) pair = g_strsplit(*attributes, "=", 2);
+        if (!json_object_get(object, pair[0]))
+            json_object_set_new(object, pair[0], json_array());
+        json_array_append_new(json_object_get(object, pair[0]), text_json(pair[1]));
+    }
+    return object;
+}
+
+json_t *node_json(const Node *node, NodeState state) {
+    json_t *object = json_object();
+    json_t *resources = json_object();
+    put_text(object, "node", node->name);
+    put_text(object, "state", NODE_STATE_NAMES[state]);
+    put_number(object, "memory_bytes", node->size.memory_bytes);
+    put(object, "cores", cores_json(node->size.millicores));
+    put_text(object, "rack", node->rack);
+    put_text(object, "pool", node->pool ?: POOL_DEFAULT);
+    put(object, "attributes", attributes_json(node->attributes));
+    for (const Resource *resource = node->resources; resource && resource->name; resource++)
+        put_number(resources, resource->name, resource->amount);
+    put(object, "resources", resources);
+    return object;
+}
+
+static void budget_put(json_t *object, const Event *event) {
     put_number(object, "budget_memory_bytes", event->budget.memory_bytes);
     put(object, "budget_cores", cores_json(event->budget.millicores));
 }
 
+static void submitted_put(json_t *object, const Event *event) {
+    put_text(object, "class", event->job->class_name);
+    put_text(object, "user", event->job->user);
+    put(object, "gang", json_boolean(event->job->gang));
+    put(object, "driver", json_boolean(event->job->has_driver));
+    put_text(object, "source", event->job->source);
+    put_number(object, "copies", job_count_copies(event->job));
+    put_number(object, "retries", event->job->retries);
+    budget_put(object, event);
+    if (event->nodes)
+        put(object, "nodes", json_array());
+    for (size_t i = 0; event->nodes && i < event->nodes->len; i++)
+        json_array_append_new(json_object_get(object, "nodes"),
+                              node_json(&g_array_index(event->nodes, Node, i), NODE_UP));
+}
+
 static void refused_put(json_t *object, const Event *event) {
-    const char *const reasons[] = {"too-large", "no-such-node", "bad-class"};
-    put_text(object, "reason", reasons[event->refusal->code]);
+    put_text(object, "reason", REFUSAL_NAMES[event->refusal->code]);
     put_text(object, "message", event->refusal->message);
 }
 
@@ -55,7 +109,11 @@ static void resized_put(json_t *object, const Event *event) {
 
 static void allocated_put(json_t *object, const Event *event) {
     resized_put(object, event);
-    put(object, "ports", json_object());
+    const Allocation *allocation = event->allocation;
+    json_t *ports = json_object();
+    for (size_t i = 0; i < strings_count(allocation->task->ports); i++)
+        put_number(ports, allocation->task->ports[i], allocation->ports[i] ?: UNKNOWN);
+    put(object, "ports", ports);
     put_number(object, "count", event->allocation->task->count);
 }
 
@@ -71,6 +129,11 @@ static void omitted_put(json_t *object, const Event *event) {
 }
 
 static void started_put(json_t *object, const Event *event) {
+    put_number(object, "pid", event->allocation->pid);
+    put_text(object, "dir", event->allocation->dir);
+}
+
+static void ready_put(json_t *object, const Event *event) {
     put_number(object, "pid", event->allocation->pid);
 }
 
@@ -93,17 +156,18 @@ static void exited_put(json_t *object, const Event *event) {
                   ENFORCER_NAMES[enforced->cores], "seccomp", enforced->seccomp, "landlock",
                   enforced->landlock));
     put_text(object, "verdict", VERDICT_NAMES[event->exited.verdict]);
+    put(object, "spared", json_boolean(event->exited.spared));
     put_number(object, "dropped_bytes", exit->dropped_bytes);
     put_text(object, "log_error", exit->log_error);
     put(object, "leaked", json_boolean(exit->leaked));
 }
 
 static void released_put(json_t *object, const Event *event) {
-    put_text(object, "reason", event->allocation->launched ? "exited" : "released");
+    const char *const reasons[] = {"exited", "released", "expired", "cancelled", "node-lost"};
+    put_text(object, "reason", reasons[event->allocation->release]);
 }
 
-static void status_put(json_t *object, const Event *event) {
-    const QueueStatus *status = &event->status;
+void status_fill(json_t *object, const QueueStatus *status) {
     bool idle = !status->outstanding_containers && !status->allocated_containers;
     put_text(object, "state", idle ? "idle" : "running");
     put_number(object, "outstanding_requests", status->outstanding_requests);
@@ -113,26 +177,67 @@ static void status_put(json_t *object, const Event *event) {
     put(object, "free_cores", cores_json(status->free.millicores));
 }
 
+static void status_put(json_t *object, const Event *event) {
+    status_fill(object, &event->status);
+}
+
 static void finished_put(json_t *object, const Event *event) {
     put_text(object, "result", RESULT_NAMES[event->finished.result]);
     for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
         put_number(object, VERDICT_NAMES[verdict], event->finished.counts[verdict]);
+    put_text(object, "cause", event->finished.cause);
+    put_text(object, "message", event->finished.message);
+    put_text(object, "problem", event->finished.problem);
+}
+
+static void fault_put(json_t *object, const Event *event) {
+    const Fault *fault = event->fault.fault;
+    put_text(object, "name", fault->name);
+    put_text(object, "action", action_name(fault->action));
+    put_text(object, "target", fault_target(fault));
+    put(object, "undone", json_boolean(event->fault.undone));
+}
+
+static void node_put(json_t *object, const Event *event) {
+    json_object_update_new(object, node_json(event->node.spec, event->node.state));
+    budget_put(object, event);
+}
+
+static void restarted_put(json_t *object, const Event *event) {
+    put_text(object, "message", event->restarted.message);
+}
+
+static void warning_put(json_t *object, const Event *event) {
+    put_text(object, "message", event->warning);
 }
 
 static const struct {
     const char *name;
     void (*put)(json_t *object, const Event *event);
 } KINDS[] = {
-    [EVENT_SUBMITTED] = {"submitted", submitted_put}, [EVENT_REFUSED] = {"refused", refused_put},
-    [EVENT_ALLOCATED] = {"allocated", allocated_put}, [EVENT_STARTED] = {"started", started_put},
-    [EVENT_READY] = {"ready", started_put},           [EVENT_EXITED] = {"exited", exited_put},
-    [EVENT_RELEASED] = {"released", released_put},    [EVENT_STATUS] = {"status", status_put},
-    [EVENT_FINISHED] = {"finished", finished_put},    [EVENT_RESIZED] = {"resized", resized_put},
+    [EVENT_SUBMITTED] = {"submitted", submitted_put},
+    [EVENT_REFUSED] = {"refused", refused_put},
+    [EVENT_ALLOCATED] = {"allocated", allocated_put},
+    [EVENT_STARTED] = {"started", started_put},
+    [EVENT_READY] = {"ready", ready_put},
+    [EVENT_EXITED] = {"exited", exited_put},
+    [EVENT_RELEASED] = {"released", released_put},
+    [EVENT_STATUS] = {"status", status_put},
+    [EVENT_FINISHED] = {"finished", finished_put},
+    [EVENT_RESIZED] = {"resized", resized_put},
     [EVENT_OMITTED] = {"omitted", omitted_put},
+    [EVENT_FAULT] = {"fault", fault_put},
+    [EVENT_NODE] = {"node", node_put},
+    [EVENT_RESTARTED] = {"restarted", restarted_put},
+    [EVENT_WARNING] = {"warning", warning_put},
 };
 
-const char *event_kind_name(EventKind kind) {
-    return KINDS[kind].name;
+EventKind event_kind_of(const json_t *event) {
+    const char *name = json_string_value(json_object_get(event, "event"));
+    EventKind kind = 0;
+    while (kind < EVENT_KINDS && g_strcmp0(name, KINDS[kind].name) != 0)
+        kind++;
+    return kind;
 }
 
 static json_t *time_json(int64_t time_us) {
@@ -162,6 +267,8 @@ json_t *event_json(const Event *event, int64_t time_us) {
         put_number(object, "attempt", event->allocation->attempt);
         put_text(object, "node", event->allocation->node);
     }
+    if (event->allocation && event->allocation->request)
+        put_number(object, "request", event->allocation->request);
     KINDS[event->kind].put(object, event);
     return object;
 }

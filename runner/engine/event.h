@@ -20,10 +20,15 @@ typedef enum {
     EVENT_OMITTED,
     EVENT_STATUS,
     EVENT_FINISHED,
+    EVENT_FAULT,
+    EVENT_NODE,
+    EVENT_RESTARTED,
+    EVENT_WARNING,
     EVENT_KINDS,
 } EventKind;
 
-const char *event_kind_name(EventKind kind);
+/* EVENT_KINDS for one that we don't know. */
+EventKind event_kind_of(const json_t *event);
 
 /* What became of a copy. Each copy gets exactly one of those before VERDICTS. */
 typedef enum {
@@ -43,7 +48,28 @@ const char *verdict_words(Verdict verdict);
 
 typedef enum { RESULT_PASSED, RESULT_FAILED, RESULT_CANCELLED } Result;
 
-extern const char *const RESULT_NAMES[];
+extern const char *const RESULT_NAMES[], *const NODE_STATE_NAMES[];
+
+typedef enum {
+    RELEASE_EXITED,
+    RELEASE_RELEASED,
+    RELEASE_EXPIRED,
+    RELEASE_CANCELLED,
+    RELEASE_NODE_LOST,
+} Release;
+
+/* Why a driver is refused, beyond the queue's own reasons. Like those, each is an error's code. */
+enum {
+    REFUSAL_UNKNOWN_CONTAINER = REFUSAL_BAD_CLASS + 1,
+    REFUSAL_ALREADY_LAUNCHED,
+    REFUSAL_EXPIRED,
+    REFUSAL_NOT_ALLOWED,
+};
+
+extern const char *const REFUSAL_NAMES[];
+
+/* Sets an error with that code, and returns false. */
+bool refusal_set(GError **error, int refusal, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* What was really in force. */
 typedef struct {
@@ -63,32 +89,50 @@ typedef struct {
     int64_t index;
     int64_t attempt;
     int64_t attempts; /* the most that this copy may have */
+    int64_t request;  /* of its driver's; 0 if it is for one of the job's own tasks */
     const char *node;
     Amount amount;
+    const int *ports; /* one for each of its task's names */
+    Strings wiring;   /* the variables for those, and for its peers */
     const char *dir;
     Enforced enforced;
     Amount lingering; /* what its daemons may keep, if it sets up a fixture */
     int64_t waited_ms;
     pid_t pid;
     void *holder; /* for whatever launched it */
+    Release release;
+    bool launched;
+
+    /* The rest is the engine's own. */
     Grant *grant;
     GList link;
-    bool launched;
-    bool ready;
+    GList in_engine;
+    Arena *orders;       /* owns its task, once its driver has said what to launch */
+    const char *unwired; /* why it has no ports; or NULL */
+    const Exit *exit;    /* once it has ended, while that is yet to be judged */
+    int unanswered;      /* orders to pause or resume */
+    Pause pause;
+    bool counted; /* among its task's copies that are ready */
     bool stopped;
+    bool blamed;   /* an earlier attempt failed by itself */
+    bool revives;  /* a fault killed it, and will be undone */
+    bool stranded; /* its node failed under it */
+    bool lost;     /* and the queue knows */
 } Allocation;
 
 typedef struct {
     EventKind kind;
     int64_t job_id;
-    const Job *job;               /* NULL for a status */
+    const Job *job;               /* NULL if it is about the cluster */
     const Allocation *allocation; /* for a container's events */
+    Amount budget;
     union {
-        Amount budget;
+        const GArray *nodes;   /* of Node, as the first job is submitted; or NULL */
         const GError *refusal; /* its code is a Refusal */
         struct {
             const Exit *exit;
             Verdict verdict;
+            bool spared; /* it was ended on purpose or by bad luck, and that is no failure */
         } exited;
         struct {
             const Task *task;
@@ -102,14 +146,34 @@ typedef struct {
         struct {
             Result result;
             const int64_t *counts; /* by Verdict */
+            const char *cause;     /* the copy that failed first; or NULL, as are the next two */
+            const char *message;   /* of that copy's exit */
+            const char *problem;   /* what fails the job, though no copy did */
         } finished;
+        struct {
+            const Fault *fault;
+            bool undone;
+        } fault;
+        struct {
+            const Node *spec;
+            NodeState state;
+        } node;
+        struct {
+            const char *message;
+            const int64_t *counts; /* the verdicts that no longer stand */
+        } restarted;
+        const char *warning;
     };
     int64_t seq;
     int64_t elapsed_ms;
 } Event;
 
-/* NAME, or NAME.INDEX if the task has several copies. It belongs to the allocation. */
+/* NAME, or NAME.INDEX if the task has several copies or is a driver's. It belongs to the
+ * allocation. */
 const char *allocation_name(const Allocation *allocation);
 
 /* `time_us` is counted from 1970. */
 json_t *event_json(const Event *event, int64_t time_us);
+
+json_t *node_json(const Node *node, NodeState state);
+void status_fill(json_t *object, const QueueStatus *status);

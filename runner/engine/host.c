@@ -60,12 +60,14 @@ bool host_provide(Host *host, Isolation isolation, GError **error) {
     bool strict = isolation == ISOLATION_STRICT;
     const char *what = strict ? "the strict sandbox" : "a private network";
     g_autoptr(GError) cause = NULL;
+    if (isolation == ISOLATION_NONE || host->provided[isolation])
+        return true;
     if (!namespaces_probe(isolation, &cause))
         return error_set(error, "this host can't give %s: %s. To get it, %s.", what, cause->message,
                          namespaces_remedy());
     if (strict && !host->seccomp)
         return error_set(error, "%s needs a kernel built with CONFIG_SECCOMP_FILTER", what);
-    return !strict || filter_prepare(host, SANDBOX_STRICT, error);
+    return host->provided[isolation] = !strict || filter_prepare(host, SANDBOX_STRICT, error);
 }
 
 /* The first keeper comes before all that would need cleaning up, so that someone is left to. */

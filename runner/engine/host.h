@@ -26,6 +26,7 @@ typedef struct {
     Amount capacity;
     bool seccomp;
     bool landlock;
+    bool provided[ISOLATIONS];
     Setup setup;
     Filter filters[SANDBOXES];
 } Host;

@@ -17,7 +17,7 @@
 #include "runner/engine/orphans.h"
 #include "sandbox/process.h"
 
-enum { IDLE_MS = 1000, DESCRIPTORS_SPARE = 24 };
+enum { IDLE_MS = 1000, DESCRIPTORS_SPARE = 24, ANCESTORS_MOST = 10000 };
 
 typedef struct {
     Keepers *pool;
@@ -27,6 +27,7 @@ typedef struct {
     GByteArray *inbox;
     bool set_up;
     SandboxKind sandbox;
+    int64_t network; /* the job whose private network it is in; or 0 */
     bool dismissed;
     uint64_t idle_since_ms;
     Allocation *allocation;
@@ -36,8 +37,9 @@ typedef struct {
 struct Keepers {
     KeeperTerms terms;
     GQueue all;
-    GQueue idle;    /* the most recently used first */
-    GArray *spared; /* of pid_t: keepers, and the children that we were started with */
+    GQueue idle;          /* the most recently used first */
+    GArray *spared;       /* of pid_t: keepers, and the children that we were started with */
+    GHashTable *networks; /* of Loopback, by job */
     int64_t most;
     uv_timer_t timer;
     uv_signal_t children;
@@ -108,6 +110,10 @@ static void keeper_listen(uv_poll_t *poll, int status, int events) {
         Allocation *allocation = keeper->allocation;
         if (message.kind == MESSAGE_STARTED) {
             hooks->started(hooks->context, allocation, &message.start);
+        } else if (message.kind == MESSAGE_READY) {
+            hooks->ready(hooks->context, allocation);
+        } else if (message.kind == MESSAGE_PAUSED) {
+            hooks->paused(hooks->context, allocation);
         } else if (message.kind == MESSAGE_LINGERING) {
             hooks->lingering(hooks->context, allocation, &message.exit);
         } else {
@@ -120,7 +126,8 @@ static void keeper_listen(uv_poll_t *poll, int status, int events) {
 }
 
 /* Whatever we inherited, a keeper starts as from a fresh shell, and so do its evaluators. */
-static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, pid_t *pid) {
+static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, const Loopback *loopback,
+                        pid_t *pid) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     /* Job control can't stop a reader in another session, so it would take the shell's input. */
@@ -131,7 +138,14 @@ static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, pid_t *
         posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_adddup2(&actions, socket, KEEPER_SOCKET_FD);
     posix_spawn_file_actions_adddup2(&actions, claim, KEEPER_CLAIM_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions, KEEPER_CLAIM_FD + 1);
+    if (loopback && loopback->users >= 0)
+        posix_spawn_file_actions_adddup2(&actions, loopback->users, KEEPER_USERS_FD);
+    else if (loopback)
+        posix_spawn_file_actions_addclose(&actions, KEEPER_USERS_FD);
+    if (loopback)
+        posix_spawn_file_actions_adddup2(&actions, loopback->network, KEEPER_NETWORK_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions,
+                                             (loopback ? KEEPER_NETWORK_FD : KEEPER_CLAIM_FD) + 1);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     sigset_t all; /* sigfillset would leave out libc's own two */
@@ -146,15 +160,33 @@ static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, pid_t *
     return failure;
 }
 
-pid_t keepers_add(Keepers *keepers, GError **error) {
+static const Loopback *network_find(const Keepers *keepers, int64_t job_id) {
+    return g_hash_table_lookup(keepers->networks, GINT_TO_POINTER(job_id));
+}
+
+static bool network_open(const Keepers *keepers, int64_t job_id, GError **error) {
+    Loopback loopback;
+    return network_find(keepers, job_id) ||
+           (loopback_open(&loopback, error) &&
+            g_hash_table_insert(keepers->networks, GINT_TO_POINTER(job_id),
+                                g_memdup2(&loopback, sizeof loopback)));
+}
+
+static void network_close(void *loopback) {
+    loopback_close(*(Loopback *)loopback);
+    g_free(loopback);
+}
+
+static pid_t keeper_start(Keepers *keepers, int64_t network, GError **error) {
     int claim = claim_share(keepers->terms.claim, error);
     if (claim < 0)
         return -1;
     int ends[2] = {-1, -1};
     pid_t pid = -1;
-    int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
-                      ? errno
-                      : keeper_spawn(&keepers->terms, ends[1], claim, &pid);
+    int failure =
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
+            ? errno
+            : keeper_spawn(&keepers->terms, ends[1], claim, network_find(keepers, network), &pid);
     close(claim);
     close(ends[1]);
     if (failure) {
@@ -164,7 +196,7 @@ pid_t keepers_add(Keepers *keepers, GError **error) {
         return -1;
     }
     Keeper *keeper = g_new(Keeper, 1);
-    *keeper = (Keeper){keepers, pid, ends[0], .inbox = g_byte_array_new()};
+    *keeper = (Keeper){keepers, pid, ends[0], .inbox = g_byte_array_new(), .network = network};
     uv_poll_init(keepers->terms.loop, &keeper->poll, keeper->socket);
     keeper->poll.data = keeper;
     uv_poll_start(&keeper->poll, UV_READABLE, keeper_listen);
@@ -175,6 +207,26 @@ pid_t keepers_add(Keepers *keepers, GError **error) {
     return pid;
 }
 
+pid_t keepers_add(Keepers *keepers, GError **error) {
+    return keeper_start(keepers, 0, error);
+}
+
+static void keeper_dismiss(Keepers *keepers, GList *idle) {
+    Keeper *keeper = idle->data;
+    g_queue_delete_link(&keepers->idle, idle);
+    keeper->dismissed = message_send(keeper->socket, &(Message){MESSAGE_QUIT});
+}
+
+void keepers_forget(Keepers *keepers, int64_t job_id) {
+    if (!g_hash_table_remove(keepers->networks, GINT_TO_POINTER(job_id)))
+        return;
+    for (GList *link = keepers->idle.head, *next; link && keepers->idle.length > 1; link = next) {
+        next = link->next;
+        if (((const Keeper *)link->data)->network == job_id)
+            keeper_dismiss(keepers, link);
+    }
+}
+
 /* The most recently used one stays. */
 static void keepers_retire(uv_timer_t *timer) {
     Keepers *keepers = timer->data;
@@ -182,8 +234,7 @@ static void keepers_retire(uv_timer_t *timer) {
         Keeper *keeper = g_queue_peek_tail(&keepers->idle);
         if (uv_now(timer->loop) < keeper->idle_since_ms + IDLE_MS)
             return;
-        g_queue_pop_tail(&keepers->idle);
-        keeper->dismissed = message_send(keeper->socket, &(Message){MESSAGE_QUIT});
+        keeper_dismiss(keepers, keepers->idle.tail);
     }
 }
 
@@ -213,7 +264,9 @@ static int64_t descriptors_raise(void) {
 
 Keepers *keepers_new(const KeeperTerms *terms) {
     Keepers *keepers = g_new(Keepers, 1);
-    *keepers = (Keepers){*terms, .spared = pids_new(), .most = MAX(descriptors_raise(), 1)};
+    *keepers = (Keepers){*terms, .spared = pids_new(),
+                         .networks = g_hash_table_new_full(NULL, NULL, NULL, network_close),
+                         .most = MAX(descriptors_raise(), 1)};
     process_add_children(getpid(), keepers->spared);
     pids_add_descendants(keepers->spared);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -242,6 +295,7 @@ void keepers_free(Keepers *keepers) {
         keeper_wait(keeper);
     g_queue_clear(&keepers->idle);
     g_array_unref(keepers->spared);
+    g_hash_table_unref(keepers->networks);
     uv_timer_stop(&keepers->timer);
     uv_close((uv_handle_t *)&keepers->children, keepers_closed);
 }
@@ -250,11 +304,11 @@ int64_t keepers_most(const Keepers *keepers) {
     return keepers->most;
 }
 
-/* A keeper is bound by its first container's filter for good. */
-static Keeper *keepers_take_idle(Keepers *keepers, SandboxKind sandbox) {
+/* A keeper is bound by its first container's filter and network for good. */
+static Keeper *keepers_take_idle(Keepers *keepers, SandboxKind sandbox, int64_t network) {
     for (GList *link = keepers->idle.head; link; link = link->next) {
         Keeper *keeper = link->data;
-        if (!keeper->set_up || keeper->sandbox == sandbox) {
+        if (keeper->network == network && (!keeper->set_up || keeper->sandbox == sandbox)) {
             g_queue_delete_link(&keepers->idle, link);
             return keeper;
         }
@@ -266,6 +320,9 @@ static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *laun
     Message setup = {MESSAGE_SETUP, .setup = *keeper->pool->terms.setup};
     setup.setup.sandbox = sandbox;
     setup.setup.filter = keeper->pool->terms.filters[sandbox];
+    setup.setup.joins_network = keeper->network;
+    setup.setup.joins_users =
+        keeper->network && network_find(keeper->pool, keeper->network)->users >= 0;
     bool ready = keeper->set_up || message_send(keeper->socket, &setup);
     keeper->set_up = true;
     keeper->sandbox = sandbox;
@@ -276,9 +333,12 @@ static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *laun
 bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *launch,
                     GError **error) {
     SandboxKind sandbox = allocation->task->sandbox;
+    int64_t network = launch->networked ? allocation->job_id : 0;
+    if (network && !network_open(keepers, network, error))
+        return false;
     for (bool fresh = false;;) {
-        Keeper *keeper = keepers_take_idle(keepers, sandbox);
-        if (!keeper && !(fresh = keepers_add(keepers, error) > 0))
+        Keeper *keeper = keepers_take_idle(keepers, sandbox, network);
+        if (!keeper && !(fresh = keeper_start(keepers, network, error) > 0))
             return false;
         if (keeper && (keeper_order(keeper, sandbox, launch) || fresh)) {
             keeper->allocation = allocation;
@@ -294,4 +354,26 @@ void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Me
         if (keeper->allocation && (!allocation || keeper->allocation == allocation))
             message_send(keeper->socket, message);
     }
+}
+
+/* A keeper is a subreaper, so it is above all of its container's processes. If an ancestor ends
+ * during the walk, the walk starts again. One that /proc hides is another user's. */
+bool keepers_find(const Keepers *keepers, pid_t pid, const Allocation **allocation) {
+    *allocation = NULL;
+    pid_t at = pid;
+    for (int steps = 0; at > 1 && steps < ANCESTORS_MOST; steps++) {
+        for (const GList *link = keepers->all.head; link; link = link->next)
+            if (((const Keeper *)link->data)->pid == at)
+                return (*allocation = ((const Keeper *)link->data)->allocation);
+        Process process;
+        if (process_read(at, &process))
+            at = process.parent;
+        else if (kill(at, 0) < 0 && errno == EPERM)
+            return true;
+        else if (at == pid)
+            return false;
+        else
+            at = pid;
+    }
+    return at <= 1;
 }

@@ -12,6 +12,8 @@ typedef struct Keepers Keepers;
 typedef struct {
     void *context;
     void (*started)(void *context, Allocation *allocation, const Start *start);
+    void (*ready)(void *context, Allocation *allocation);
+    void (*paused)(void *context, Allocation *allocation);
     void (*lingering)(void *context, Allocation *allocation, const Exit *exit);
     void (*exited)(void *context, Allocation *allocation, const Exit *exit);
 } KeeperHooks;
@@ -44,3 +46,9 @@ bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *laun
 
 /* Sends an order to the keeper that holds this container; or to all that hold one, for NULL. */
 void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Message *message);
+
+/* Finds the container that a process is in, or NULL. False if the process is gone. */
+bool keepers_find(const Keepers *keepers, pid_t pid, const Allocation **allocation);
+
+/* Lets go of the private network of a job that has finished. */
+void keepers_forget(Keepers *keepers, int64_t job_id);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "conf/variable.h"
+#include "conf/wiring.h"
 #include "launch/runtime.h"
 #include "runner/engine/words.h"
 #include "runner/store/run_folder.h"
@@ -25,9 +25,13 @@ const char *plan_dir(const Plan *plan, const Allocation *allocation) {
                         end);
 }
 
-static void variables_find(const Plan *plan, const Allocation *allocation,
-                           const char *values[VARIABLES]) {
+static void variables_find(const Plan *plan, const Allocation *allocation, Variables *variables) {
     Arena *arena = allocation->arena;
+    const char **values = variables->values;
+    variables->wiring = allocation->wiring;
+    if (allocation->task->driver)
+        variables->wiring = arena_append(arena, allocation->wiring,
+                                         arena_printf(arena, VARIABLE_SOCKET "=%s", plan->socket));
     values[VARIABLE_JOB] = arena_printf(arena, "%" PRId64, allocation->job_id);
     values[VARIABLE_TASK] = allocation->task->name;
     values[VARIABLE_INDEX] = arena_printf(arena, "%" PRId64, allocation->index);
@@ -57,21 +61,48 @@ static const char *tmp_choose(const Plan *plan, const Allocation *allocation,
     return shared;
 }
 
+/* Under another Skerry, we have wiring of our own, which is not the evaluator's. */
+static void wiring_set(Launch *launch, Strings wiring, Arena *arena) {
+    size_t room = strings_count(launch->environment) + strings_count(wiring) + 1;
+    const char **list = arena_adopt(arena, g_new0(const char *, room));
+    size_t count = 0;
+    for (Strings setting = launch->environment; *setting; setting++)
+        if (!variable_is_wiring(*setting))
+            list[count++] = *setting;
+    for (Strings setting = wiring; setting && *setting; setting++)
+        if (variable_is_wiring(*setting))
+            list[count++] = *setting;
+    launch->environment = list;
+    for (Strings setting = wiring; setting && *setting; setting++) {
+        g_autofree char *name =
+            variable_is_wiring(*setting) ? NULL : g_strndup(*setting, strcspn(*setting, "="));
+        if (name)
+            launch_set_variable(launch, name, *setting + strlen(name) + 1, arena);
+    }
+}
+
+static Strings writable_list(const Plan *plan, const Allocation *allocation, const Launch *launch,
+                             const char *job_dir, const char *tmp) {
+    Arena *arena = allocation->arena;
+    Strings own = arena_append(arena, (const char *[]){launch->dir, job_dir, NULL}, launch->tmp);
+    own = tmp == launch->tmp ? own : arena_append(arena, own, tmp);
+    own = allocation->job->talks ? arena_append(arena, own, plan->socket) : own;
+    return arena_join(arena, allocation->task->writable, own);
+}
+
 static bool environment_make(const Plan *plan, const Allocation *allocation,
-                             const char *const values[VARIABLES], Launch *launch, GError **error) {
+                             const Variables *variables, Launch *launch, GError **error) {
     Arena *arena = allocation->arena;
     const Task *task = allocation->task;
     launch->environment = arena_append(arena, allocation->job->environment, plan->mark);
+    wiring_set(launch, variables->wiring, arena);
     for (Variable variable = 0; variable < VARIABLES; variable++)
-        launch_set_variable(launch, VARIABLE_NAMES[variable], values[variable], arena);
+        launch_set_variable(launch, VARIABLE_NAMES[variable], variables->values[variable], arena);
     const char *tmp = tmp_choose(plan, allocation, launch);
     launch_set_variable(launch, "TMPDIR", tmp, arena);
     if (launch->isolation == ISOLATION_STRICT)
-        launch->writable = arena_join(
-            arena, task->writable,
-            arena_append(arena,
-                         (const char *[]){launch->dir, values[VARIABLE_JOB_DIR], launch->tmp, NULL},
-                         tmp == launch->tmp ? NULL : tmp));
+        launch->writable =
+            writable_list(plan, allocation, launch, variables->values[VARIABLE_JOB_DIR], tmp);
     if (g_strcmp0(launch->start, launch_variable(launch, "PWD")) != 0) {
         g_autofree char *real = realpath(launch->start, NULL);
         launch_set_variable(launch, "PWD", real ?: launch->start, arena);
@@ -79,7 +110,7 @@ static bool environment_make(const Plan *plan, const Allocation *allocation,
     for (Strings setting = arena_join(arena, task->shared_env, task->env); setting && *setting;
          setting++) {
         g_autofree char *name = g_strndup(*setting, strcspn(*setting, "="));
-        g_autofree char *value = variable_expand(*setting + strlen(name) + 1, values, error);
+        g_autofree char *value = variable_expand(*setting + strlen(name) + 1, variables, error);
         if (!value)
             return false;
         launch_set_variable(launch, name, value, arena);
@@ -93,7 +124,7 @@ static void extras_add(const Plan *plan, const Allocation *allocation, Launch *l
     if (launch->files)
         launch->unstaged =
             arena_append(allocation->arena, (const char *[]){plan->run, NULL}, plan->home);
-    if (plan->spools && task->retries)
+    if (plan->spools && (task->retries || allocation->job->retries))
         launch->spool = arena_printf(allocation->arena, "%s/input", plan->tmp);
     if (task->seccomp)
         launch->profile.program = g_bytes_get_data(
@@ -109,19 +140,35 @@ static void extras_add(const Plan *plan, const Allocation *allocation, Launch *l
     }
 }
 
+static bool check_make(const Allocation *allocation, const Variables *variables, Check *check,
+                       GError **error) {
+    const Ready *ready = allocation->task->ready;
+    if (!ready)
+        return true;
+    int slot = wiring_ready_slot(allocation->task);
+    *check = (Check){slot >= 0 && allocation->ports ? allocation->ports[slot]
+                                                    : wiring_ready_number(allocation->task),
+                     ready->log, ready->command, ready->after_ms, ready->timeout_ms};
+    return !ready->command || ready->scripted ||
+           (check->command = words_expand(ready->command, variables, allocation->arena, error));
+}
+
 bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *task, Launch *launch,
                  GError **error) {
     Arena *arena = allocation->arena;
     Strings files = arena_join(arena, task->shared_files, task->files);
+    const char *folder = task->folder ?: allocation->job->folder;
+    Isolation isolation = plan_isolation(allocation->job, task);
     *launch = (Launch){
-        .start = task->workdir ?: (files ? allocation->dir : allocation->job->folder),
-        .folder = allocation->job->folder,
+        .start = task->workdir ?: (files ? allocation->dir : folder),
+        .folder = folder,
         .dir = allocation->dir,
         .tmp = arena_printf(arena, "%s/%s", plan->tmp ?: "", allocation->id),
         .files = files,
         .config = task->config,
         .junit = task->junit,
-        .isolation = plan_isolation(allocation->job, task),
+        .isolation = isolation,
+        .networked = isolation != ISOLATION_NONE && allocation->job->talks,
         .lingering = allocation->lingering,
         .limits = {allocation->amount, task->processes},
         .timeout_ms = task->timeout_ms,
@@ -131,10 +178,11 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *tas
         .runtime = runtime_find(task),
     };
     extras_add(plan, allocation, launch);
-    const char *values[VARIABLES];
-    variables_find(plan, allocation, values);
-    return (launch->command = words_make(task, launch, values, arena, error)) &&
-           environment_make(plan, allocation, values, launch, error) &&
+    Variables variables;
+    variables_find(plan, allocation, &variables);
+    return (launch->command = words_make(task, launch, &variables, arena, error)) &&
+           environment_make(plan, allocation, &variables, launch, error) &&
+           check_make(allocation, &variables, &launch->check, error) &&
            runtime_size(launch, (double)plan->heap_slack / 1000, arena, error);
 }
 
@@ -145,6 +193,7 @@ bool plan_check(const Plan *plan, const Allocation *sample, GError **error) {
     Allocation allocation = *sample;
     allocation.arena = arena;
     allocation.id = allocation.node = allocation.dir = "";
+    allocation.wiring = wiring_variables(sample->job, sample->task, 0, NULL, arena);
     if (plan_launch(plan, &allocation, sample->task, &(Launch){0}, error))
         return true;
     g_prefix_error(error, "%s ", sample->task->name);

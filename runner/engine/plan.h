@@ -9,6 +9,7 @@ typedef struct {
     const char *home;
     const char *tmp;
     const char *mark;
+    const char *socket;
     int64_t heap_slack; /* in thousandths */
     int64_t log_max_bytes;
     int echo[STREAMS];

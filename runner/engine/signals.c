@@ -18,9 +18,9 @@ static void signals_take(uv_poll_t *poll, int status, int events) {
         return;
     int signal = (int)taken.ssi_signo;
     if (signal == SIGTSTP) {
-        hooks->pause(hooks->context, true);
+        hooks->suspend(hooks->context, true);
         (void)raise(SIGSTOP);
-        hooks->pause(hooks->context, false);
+        hooks->suspend(hooks->context, false);
     } else if (!signals->first) {
         signals->first = signal;
         signals->first_us = g_get_monotonic_time();

@@ -9,7 +9,7 @@
 typedef struct {
     void *context;
     void (*interrupt)(void *context, int signal); /* the one to pass on to evaluators */
-    void (*pause)(void *context, bool paused);
+    void (*suspend)(void *context, bool suspended);
 } SignalHooks;
 
 typedef struct {

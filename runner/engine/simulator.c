@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "conf/error.h"
 #include "launch/outcome.h"
 
 typedef enum { NEXT_START, NEXT_READY, NEXT_EXIT } Next;
@@ -13,7 +14,9 @@ typedef struct {
     int64_t due_ms;
     int64_t ticket;
     int64_t started_ms;
-    Stop stop; /* its reason is REASON_EXIT unless it was stopped */
+    int64_t paused_ms; /* when its clock stopped */
+    int64_t resume_ms; /* what was due then */
+    Stop stop;         /* its reason is REASON_EXIT unless it was stopped */
     GSequenceIter *place;
 } Puppet;
 
@@ -24,6 +27,9 @@ struct Simulator {
     GSequence *puppets;
     int64_t now_ms;
     int64_t tickets;
+    PortRange range;
+    GHashTable *ports; /* that are taken */
+    int64_t next_port;
 };
 
 static int puppet_compare(const void *one, const void *other, void *nothing) {
@@ -64,23 +70,62 @@ static bool on_launch(void *context, Allocation *allocation, GError **error) {
 static void on_stop(void *context, const Allocation *allocation, Stop stop) {
     Simulator *simulator = context;
     Puppet *puppet = allocation->holder;
-    puppet->stop = stop;
-    if (puppet->next != NEXT_START)
-        puppet_plan(simulator, puppet, NEXT_EXIT, simulator->now_ms);
+    stop.cause = stop.cause ? arena_copy(allocation->arena, stop.cause) : NULL;
+    if (puppet->stop.reason == REASON_EXIT)
+        puppet->stop = stop;
+    puppet_plan(simulator, puppet, puppet->next == NEXT_START ? NEXT_START : NEXT_EXIT,
+                simulator->now_ms);
+}
+
+/* With its clock running it is never resumed, so only its timeout is ahead of it. */
+static bool on_pause(void *context, const Allocation *allocation, Pause pause) {
+    Simulator *simulator = context;
+    Puppet *puppet = allocation->holder;
+    int64_t timeout_ms = allocation->task->timeout_ms;
+    if (allocation->pause == PAUSE_NONE)
+        puppet->resume_ms = puppet->due_ms;
+    int64_t lost_ms =
+        allocation->pause == PAUSE_CLOCK_TOO ? simulator->now_ms - puppet->paused_ms : 0;
+    puppet->started_ms += lost_ms;
+    puppet->resume_ms += puppet->resume_ms == NEVER ? 0 : lost_ms;
+    puppet->paused_ms = simulator->now_ms;
+    if (pause == PAUSE_PROCESSES && timeout_ms)
+        puppet_plan(simulator, puppet, NEXT_EXIT, puppet->started_ms + timeout_ms);
+    else
+        puppet_plan(simulator, puppet, puppet->next,
+                    pause ? NEVER : MAX(puppet->resume_ms, simulator->now_ms));
+    return false;
+}
+
+static int on_take_port(void *context, GError **error) {
+    Simulator *simulator = context;
+    int64_t count = simulator->range.last - simulator->range.first + 1;
+    for (int64_t tried = 0; tried < count; tried++) {
+        int port = (int)(simulator->range.first + simulator->next_port++ % count);
+        if (g_hash_table_add(simulator->ports, GINT_TO_POINTER(port)))
+            return port;
+    }
+    return error_set(error, "all of the cluster's ports are taken");
+}
+
+static void on_give_port(void *context, int port) {
+    g_hash_table_remove(((Simulator *)context)->ports, GINT_TO_POINTER(port));
 }
 
 Simulator *simulator_new(const Cluster *cluster, EventListener *listener, void *context) {
     Simulator *simulator = g_new(Simulator, 1);
-    *simulator = (Simulator){listener, context, .puppets = g_sequence_new(NULL)};
-    simulator->engine =
-        engine_new(cluster, (EngineRules){INT64_MAX},
-                   &(EngineHooks){simulator, on_event, on_clock, NULL, on_launch, on_stop});
+    *simulator = (Simulator){listener, context, .puppets = g_sequence_new(NULL),
+                             .range = cluster->ports, .ports = g_hash_table_new(NULL, NULL)};
+    simulator->engine = engine_new(cluster, (EngineRules){INT64_MAX},
+                                   &(EngineHooks){simulator, on_event, on_clock, NULL, on_launch,
+                                                  on_stop, on_pause, on_take_port, on_give_port});
     return simulator;
 }
 
 void simulator_free(Simulator *simulator) {
     g_sequence_free(simulator->puppets);
     engine_free(simulator->engine);
+    g_hash_table_unref(simulator->ports);
     g_free(simulator);
 }
 
@@ -99,7 +144,7 @@ static void puppet_exit(Simulator *simulator, Puppet *puppet) {
     if (stop.reason == REASON_EXIT) {
         exit.exit_code = 0;
     } else {
-        exit.signal = SIGTERM;
+        exit.signal = stop.signal ?: SIGTERM;
         exit.message =
             stop_describe(stop, allocation->task->timeout_ms, wall_ms, allocation->arena);
     }
@@ -118,9 +163,8 @@ static void puppet_move(Simulator *simulator, Puppet *puppet) {
     int64_t life_ms = puppet->stop.reason != REASON_EXIT
                           ? 0
                           : MIN(task->estimate_ms ?: NEVER, task->timeout_ms ?: NEVER);
-    int64_t ready_ms = now == NEXT_START && task->ready ? task->ready->after_ms : 0;
-    if (ready_ms && ready_ms <= life_ms)
-        puppet_plan(simulator, puppet, NEXT_READY, puppet->started_ms + ready_ms);
+    if (now == NEXT_START && task->ready && task->ready->after_ms <= life_ms)
+        puppet_plan(simulator, puppet, NEXT_READY, puppet->started_ms + task->ready->after_ms);
     else
         puppet_plan(simulator, puppet, NEXT_EXIT,
                     life_ms == NEVER ? NEVER : puppet->started_ms + life_ms);

@@ -4,7 +4,14 @@
 #include "runner/engine/agenda.h"
 #include "runner/engine/engine.h"
 
+#define LINKS_FOR_EACH(link, queue)                                                                \
+    for (const GList *(link) = (queue).head; (link); (link) = (link)->next)
+
+#define CAUSE_DRIVER_ENDED "when its driver ended"
+
 typedef struct JobState JobState;
+typedef struct FaultState FaultState;
+typedef struct Asks Asks;
 
 /* A copy that has had a container, and needs another. */
 typedef struct {
@@ -12,7 +19,9 @@ typedef struct {
     int64_t attempt;
     int64_t attempts;
     int64_t since_ms;
-    bool blameless; /* it has not failed: it was preempted, or never launched */
+    bool blameless; /* its last attempt did not fail by itself, or was never launched */
+    bool blamed;    /* one of its attempts did */
+    bool counted;   /* it stays among those that are ready */
 } Retry;
 
 /* A waiting copy is only a number, so a task of a million costs no more than a task of one. */
@@ -27,9 +36,11 @@ typedef struct {
     int64_t withheld;  /* copies that are kept from the queue, while a service is down */
     Verdict worst;
     bool due;
-    GQueue retries; /* of Retry */
-    GQueue done;    /* of Retry, in a gang: what runs again if the gang does */
-    GQueue parked;  /* of Allocation, in a gang: granted, but not yet due */
+    bool omitted;
+    GQueue retries;    /* of Retry */
+    GQueue done;       /* of Retry: what runs again if the whole job does */
+    GQueue parked;     /* of Allocation: granted, but not launched */
+    GHashTable *ports; /* by slot; or NULL */
 } TaskState;
 
 struct JobState {
@@ -38,14 +49,27 @@ struct JobState {
     QueueJob *queued;
     int64_t undecided;
     int64_t services; /* of those */
-    bool has_workers;
     int64_t counts[VERDICTS];
     Agenda *agenda;
-    GQueue running;      /* of Allocation: those that were launched */
-    int64_t deadline_ms; /* set at its first start */
-    bool halted;         /* nothing more of it starts */
+    FaultState *faults;
+    Asks *asks;         /* NULL until its driver asks for something */
+    GQueue running;     /* of Allocation: those that were launched */
+    int64_t started_ms; /* its first start; or NEVER */
+    int64_t deadline_ms;
+    int64_t restarts; /* that used one of its retries */
+    char *yielding;   /* why all of it must start again, while what runs is being stopped */
+    char *cause;      /* the copy that failed first */
+    char *cause_message;
+    int64_t cause_us;
+    char *problem;
+    bool has_workers;
+    bool renewed;   /* its tasks get their retries back when it starts again */
+    bool excused;   /* a copy that a fault killed leaves the verdict to the others */
+    bool vouched;   /* and one of those has passed */
+    bool halted;    /* nothing more of it starts */
+    bool dismissed; /* because nothing more is needed */
     bool cancelled;
-    bool yielding; /* it is a gang, and is being preempted */
+    bool over; /* it is among the engine's finished */
     GList link;
     TaskState tasks[];
 };
@@ -55,18 +79,33 @@ struct Engine {
     EngineRules rules;
     EngineHooks hooks;
     Queue *queue;
-    GQueue jobs;      /* of JobState, until each finishes */
-    GQueue timed;     /* those that have a deadline */
-    GQueue finished;  /* those whose last event is still to come */
-    GQueue lingering; /* of Allocation */
+    Arena *arena;
+    Amount budget;
+    GHashTable *by_id;  /* of JobState */
+    GQueue jobs;        /* of JobState, until each finishes */
+    GQueue timed;       /* those that have a deadline */
+    GQueue faulted;     /* those that have faults */
+    GQueue finished;    /* those whose last event is still to come */
+    GQueue allocations; /* all */
+    GQueue lingering;   /* of Allocation */
+    GQueue ended;       /* of Allocation: those whose exits are yet to be judged */
+    GQueue strikes;
     int64_t events;
     int64_t containers;
-    int64_t paused_ms;
+    int64_t tickets;
+    int64_t suspended_ms; /* when that began; or NEVER */
+    int64_t skipped_ms;   /* the time that it has been suspended for */
+    bool stalled;
     QueueStatus told; /* by the last status event */
 };
 
 static inline int64_t engine_now_ms(const Engine *engine) {
-    return engine->hooks.clock_ms(engine->hooks.context);
+    return engine->hooks.clock_ms(engine->hooks.context) - engine->skipped_ms;
+}
+
+/* NULL once it has finished. */
+static inline JobState *engine_job(const Engine *engine, int64_t id) {
+    return g_hash_table_lookup(engine->by_id, &id);
 }
 
 static inline TaskState *allocation_task(const Allocation *allocation) {
@@ -82,7 +121,12 @@ void engine_emit(Engine *engine, Event event);
 /* In course.c: what becomes of a job's tasks. */
 
 void course_begin(Engine *engine, JobState *job);
-void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies);
+
+/* An excused copy is in no other task's way, whatever its verdict. */
+void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies, bool excused);
+
+/* One more of its copies is ready. */
+void course_count_ready(Engine *engine, TaskState *state);
 
 /* Queues copies of a task that is due, unless a service that it is after is not ready. */
 void course_submit(Engine *engine, TaskState *state, int64_t copies);
@@ -93,18 +137,121 @@ void course_review(Engine *engine, JobState *job);
 /* Queues or launches each task that has nothing left to wait for. Due after any verdict. */
 void course_advance(Engine *engine, JobState *job);
 
+/* What runs is stopped, and then all of it starts again. `why` ends a sentence. */
+void course_yield(Engine *engine, JobState *job, Stop stop, const char *why);
+
 /* Nothing more of it starts. What has not gets this verdict and message. */
 void course_halt(Engine *engine, JobState *job, Verdict verdict, const char *message);
 
 /* The same, with not_run, and what runs is stopped. */
 void course_stop(Engine *engine, JobState *job, Stop stop, const char *message);
 
-/* In attempt.c: the life of one container. */
+/* The same, for a job that needs nothing more. `cause` is the Stop's. */
+void course_dismiss(Engine *engine, JobState *job, const char *cause);
+
+/* In attempt.c: the life of one container, up to its exit. */
 
 void attempt_begin(Engine *engine, Grant *grant);
-void attempt_launch(Engine *engine, Allocation *allocation);
-void attempt_stop(const Engine *engine, Allocation *allocation, Stop stop);
-void attempt_preempt(Engine *engine, Allocation *allocation);
 
-/* Releases each container of the task's that was never launched. Their copies join `retries`. */
-void attempts_unpark(Engine *engine, TaskState *state);
+/* Launches a parked one, unless something still holds it back. */
+void attempt_try(Engine *engine, Allocation *allocation);
+
+/* The first leaves its grant as it is, so that another attempt may have it. */
+void attempt_signal(const Engine *engine, Allocation *allocation, Stop stop);
+void attempt_stop(const Engine *engine, Allocation *allocation, Stop stop);
+
+/* Takes its grant away, whether it was launched or not. Its gang goes with it. */
+void attempt_evict(Engine *engine, Allocation *allocation, Stop stop);
+
+/* Tells its keeper how frozen it should be, if that has changed. */
+void attempt_refreeze(Engine *engine, Allocation *allocation);
+
+/* Releases one that was never launched. A copy of the job's own joins its task's `retries`. */
+void attempt_unpark(Engine *engine, Allocation *allocation, Release release);
+
+/* The attempt after this one. If `free`, this one does not count against the copy's retries. */
+Retry *attempt_follow(const Engine *engine, const Allocation *allocation, bool free);
+
+/* Tells of its release. It is then only to be freed. */
+void attempt_end(Engine *engine, Allocation *allocation);
+void allocation_free(Allocation *allocation);
+
+/* In ending.c: what follows from an exit. */
+
+/* Judges one exit that has been kept waiting, if any can be. */
+bool endings_step(Engine *engine);
+
+/* In slots.c: the ports that tasks hold. */
+
+bool slots_admit(const Engine *engine, const Job *job, GError **error);
+void slots_wire(const Engine *engine, TaskState *state, Allocation *allocation);
+
+/* Gives back one copy's; or all, for an index of UNKNOWN. */
+void slots_free(const Engine *engine, TaskState *state, int64_t index);
+
+/* In faults.c: when a job's faults fire. */
+
+bool faults_admit(const Engine *engine, const Job *job, GError **error);
+
+/* Due each time that the job begins. What has fired never does again. */
+void faults_begin(Engine *engine, JobState *job);
+void faults_arm(const Engine *engine, JobState *job, size_t step, Obstacle obstacle);
+
+/* True if anything came of it. */
+bool faults_step(Engine *engine);
+int64_t faults_due_ms(const Engine *engine);
+
+/* Names the first that never fired, and says why; or NULL. */
+char *faults_find_problem(const JobState *job);
+
+/* In strike.c: what a fault does, from when it fires until it is undone. */
+
+typedef struct {
+    JobState *job;      /* NULL for a command on a node */
+    const Fault *fault; /* a target of NULL is the whole job */
+    int signal;
+    bool *hit; /* set once it has had an effect; NULL for a command */
+} Blow;
+
+/* Returns a ticket; 0 if none of its targets runs. */
+int64_t strike_begin(Engine *engine, const Blow *blow);
+bool strike_has_landed(const Engine *engine, int64_t ticket);
+
+/* Undoes the pauses of those targets, and returns a ticket; 0 if none was paused. */
+int64_t strikes_resume(Engine *engine, JobState *job, const char *target);
+
+/* Undoes all that is wrong with the node. */
+void strikes_mend(Engine *engine, const char *node);
+
+/* Silently undoes a job's; or all, for NULL. */
+void strikes_drop(Engine *engine, const JobState *job);
+
+/* It has obeyed each order to pause or resume; or, with an `exit`, has ended. */
+void strikes_hear(Engine *engine, Allocation *allocation, const Exit *exit);
+
+/* Undoes one whose time is up, if there is any. */
+bool strikes_step(Engine *engine);
+int64_t strikes_due_ms(const Engine *engine);
+
+bool strikes_silence(const Engine *engine, const char *node);
+bool strikes_hold_back(const Engine *engine, const Allocation *allocation);
+Pause strikes_pause(const Engine *engine, const Allocation *allocation);
+
+/* In driver.c: what a driver has asked for. */
+
+/* Gives a new allocation its index and its request. */
+void asks_note_grant(Allocation *allocation);
+
+/* Due when its grant has been released. It may free the allocation's task, and its state. */
+void asks_note_release(Engine *engine, TaskState *state, const Allocation *allocation);
+
+/* Withdraws each, and releases the containers that were never launched. */
+void asks_end(Engine *engine, JobState *job);
+
+/* The same, and those that run are stopped. */
+void asks_abandon(Engine *engine, JobState *job);
+
+/* The states of those that are open, as a list to free. */
+GList *asks_list(const JobState *job);
+bool asks_have_name(const JobState *job, const char *name);
+void asks_free(Engine *engine, JobState *job);

@@ -9,16 +9,22 @@ Request terms_request(const Cluster *cluster, const Job *job, const Task *task) 
         int64_t all = cluster_largest(cluster, MILLICORES_MAX).millicores;
         asked.millicores = test->serial ? all : MIN(asked.millicores, all);
     }
+    if (task->driver && !asked.memory_bytes)
+        asked.memory_bytes =
+            cluster->drivers.slice_bytes / cluster->quantum_bytes * cluster->quantum_bytes;
     return (Request){.name = task->name,
                      .each = cluster_size_grant(cluster, asked),
                      .count = task->count,
                      .resources = task->resources,
                      .place = task->place,
                      .estimate_ms = test || (job->gang && task->edge_count) ? 0 : task->estimate_ms,
-                     .role = task->service ? ROLE_SERVICE : ROLE_WORKER,
+                     .role = task->service  ? ROLE_SERVICE
+                             : task->driver ? ROLE_DRIVER
+                                            : ROLE_WORKER,
                      .locks = test ? test->locks : NULL,
                      .serial = test && test->serial,
-                     .elastic = test};
+                     .elastic = test,
+                     .leased = task->asked};
 }
 
 /* A part of what it was granted, so that however many linger, something is left for the rest. */
@@ -37,8 +43,10 @@ static void remark_add(const Allocation *allocation, Exit *exit, const char *rem
 
 static TestResult exit_judge(const Allocation *allocation, Exit *exit) {
     const Task *task = allocation->task;
+    if (exit->reason == REASON_STOPPED)
+        return task->service || task->asked ? TEST_PASSED : TEST_SKIPPED;
     if (exit->reason != REASON_EXIT)
-        return exit->reason == REASON_STOPPED ? TEST_PASSED : TEST_FAILED;
+        return TEST_FAILED;
     if (task->service) {
         remark_add(allocation, exit, "A service must run until the other tasks are done");
         return TEST_FAILED;
@@ -58,7 +66,7 @@ static TestResult exit_judge(const Allocation *allocation, Exit *exit) {
 
 /* Only a pass makes up for a failed attempt: a skip on a retry leaves the copy failed. */
 Verdict terms_judge(const Allocation *allocation, Exit *exit) {
-    bool first = allocation->attempts - allocation->attempt == allocation->task->retries;
+    bool first = !allocation->blamed;
     switch (exit_judge(allocation, exit)) {
     case TEST_PASSED:
         return first ? VERDICT_PASSED : VERDICT_FLAKY;

@@ -59,14 +59,18 @@ static Strings script_words(const Task *task, const Launch *launch, Arena *arena
                         arena_printf(arena, "%s/%s", folder, strstr(task->command[2], program)));
 }
 
-Strings words_make(const Task *task, const Launch *launch, const char *const values[VARIABLES],
-                   Arena *arena, GError **error) {
+Strings words_make(const Task *task, const Launch *launch, const Variables *variables, Arena *arena,
+                   GError **error) {
     if (task->form != FORM_EXPANDED)
         return task->form == FORM_SCRIPT ? script_words(task, launch, arena) : task->command;
-    const char **words = (const char **)arena_append(
-        arena, task->command ?: jvm_words(&task->jvm, launch, arena), NULL);
+    return words_expand(task->command ?: jvm_words(&task->jvm, launch, arena), variables, arena,
+                        error);
+}
+
+Strings words_expand(Strings given, const Variables *variables, Arena *arena, GError **error) {
+    const char **words = (const char **)arena_append(arena, given, NULL);
     for (const char **word = words; *word; word++)
-        if (!(*word = arena_adopt(arena, variable_expand(*word, values, error))))
+        if (!(*word = arena_adopt(arena, variable_expand(*word, variables, error))))
             return NULL;
     return words;
 }

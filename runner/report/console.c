@@ -8,9 +8,11 @@
 #include "runner/report/excerpt.h"
 #include "runner/report/live.h"
 #include "runner/report/outlet.h"
+#include "runner/report/summary.h"
+#include "runner/report/tail.h"
 #include "runner/report/text.h"
 
-enum { LISTED_MOST = 50, CHUNK_BYTES = 65536 };
+enum { CHUNK_BYTES = 65536 };
 
 static const char *const COLOURS[] = {
     [VERDICT_PASSED] = "32", [VERDICT_FAILED] = "1;31", [VERDICT_SKIPPED] = "2",
@@ -20,18 +22,17 @@ struct Console {
     ConsoleStyle style;
     Outlet *outlets[STREAMS];
     bool one_file; /* both streams end up in the same place */
-    bool refused;
+    bool begun;    /* a container has been granted */
+    bool refused;  /* before that */
     int64_t copies;
     int64_t decided;
     int64_t failed;
     int64_t jobs; /* that have not finished */
-    bool cancelled;
     bool coloured;
-    Live *live;          /* NULL unless stderr is a terminal */
-    GPtrArray *failures; /* the first few, as lines of the summary */
-    GPtrArray *flakes;
-    GPtrArray *omissions;
-    int64_t totals[VERDICTS]; /* of the jobs that have finished */
+    Live *live; /* NULL unless stderr is a terminal */
+    Summary *summary;
+    GHashTable *tails; /* of Tail, by Allocation */
+    int label_width;
 };
 
 Console *console_new(const ConsoleStyle *style, const Signals *signals) {
@@ -40,9 +41,8 @@ Console *console_new(const ConsoleStyle *style, const Signals *signals) {
                          {outlet_new(style->stdout_fd, "standard output", signals),
                           outlet_new(STDERR_FILENO, "standard error", signals)},
                          descriptor_is_path(style->stdout_fd, "/proc/self/fd/2"),
-                         .failures = g_ptr_array_new_with_free_func(g_free),
-                         .flakes = g_ptr_array_new_with_free_func(g_free),
-                         .omissions = g_ptr_array_new_with_free_func(g_free)};
+                         .summary = summary_new(),
+                         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tail_free)};
     bool terminal = isatty(STDERR_FILENO) && !g_str_equal(g_getenv("TERM") ?: "dumb", "dumb");
     console->coloured = terminal && !*(g_getenv("NO_COLOR") ?: "");
     if (terminal && style->may_redraw && !style->single && !style->quiet)
@@ -53,9 +53,8 @@ Console *console_new(const ConsoleStyle *style, const Signals *signals) {
 void console_free(Console *console) {
     for (int stream = 0; stream < STREAMS; stream++)
         outlet_free(console->outlets[stream]);
-    g_ptr_array_unref(console->failures);
-    g_ptr_array_unref(console->flakes);
-    g_ptr_array_unref(console->omissions);
+    summary_free(console->summary);
+    g_hash_table_unref(console->tails);
     g_clear_pointer(&console->live, live_free);
     g_free(console);
 }
@@ -93,7 +92,8 @@ void console_draw(Console *console, int64_t elapsed_ms, const Task *const *next,
     console_flush(console);
 }
 
-static void console_write(Console *console, int stream, const char *text, size_t size) {
+static void console_write(void *context, int stream, const char *text, size_t size) {
+    Console *console = context;
     console_draw(console, 0, NULL, 0);
     outlet_add_text(console->outlets[stream], text, size);
     console_flush(console);
@@ -156,27 +156,74 @@ static void log_show(Console *console, const Allocation *allocation, int stream)
         console_write(console, stream, "\n", 1);
 }
 
+static bool job_is_tailed(const Console *console, const Job *job) {
+    Output output = console->style.output;
+    return job->talks &&
+           (output == OUTPUT_ALL ||
+            (output == OUTPUT_UNSET && !console->style.quiet && (job->gang || job->has_driver)));
+}
+
+static void label_widen(Console *console, const Job *job, const Task *task) {
+    g_autoptr(GString) name = name_begin(console, job, task->name);
+    size_t index =
+        task->count > 1 || task->asked ? 1 + strlen(count_format(task->count - 1).text) : 0;
+    console->label_width = MAX(console->label_width, (int)(name->len + index));
+}
+
+static void tail_begin(Console *console, const Allocation *allocation) {
+    g_autoptr(GString) label = name_begin(console, allocation->job, allocation_name(allocation));
+    label_widen(console, allocation->job, allocation->task);
+    g_hash_table_insert(console->tails, (Allocation *)allocation,
+                        tail_new(allocation->dir, label->str, console->label_width));
+}
+
+static void tail_show(void *allocation, void *tail, void *console) {
+    (void)allocation;
+    tail_read(tail, false, console_write, console);
+}
+
+bool console_tail(Console *console) {
+    g_hash_table_foreach(console->tails, tail_show, console);
+    return g_hash_table_size(console->tails);
+}
+
+static void tail_end(Console *console, const Allocation *allocation, const Exit *exit) {
+    Tail *tail = g_hash_table_lookup(console->tails, allocation);
+    console_tail(console);
+    if (tail)
+        tail_read(tail, true, console_write, console);
+    if (g_hash_table_remove(console->tails, allocation) && exit->dropped_bytes > 0)
+        console_say(
+            console,
+            "skerry: %s wrote more than --log-max, so not all of it was shown. Its end is in %s",
+            allocation_name(allocation), allocation->dir);
+}
+
 static void logs_show(Console *console, const Allocation *allocation, bool failed) {
     Output output = console->style.output;
-    for (int stream = 0; stream < STREAMS; stream++)
-        if (output == OUTPUT_ALL || (output == OUTPUT_FAILED && failed))
+    for (int stream = 0; stream < STREAMS && !job_is_tailed(console, allocation->job); stream++)
+        if (output == OUTPUT_ALL || (output != OUTPUT_NONE && failed))
             log_show(console, allocation, stream);
 }
 
 /* The name, and what there is to say of how the attempt ended. */
-static const char *attempt_describe(const Console *console, const Allocation *allocation,
-                                    const Exit *exit, Verdict verdict) {
+static const char *attempt_describe(const Console *console, const Event *event) {
+    const Allocation *allocation = event->allocation;
+    const Exit *exit = event->exited.exit;
+    Verdict verdict = event->exited.verdict;
     g_autoptr(GString) text = name_begin(console, allocation->job, allocation_name(allocation));
-    bool remarks = exit->log_error || exit->forks_refused || exit->leaked;
+    bool remarks = exit->log_error || exit->forks_refused || exit->leaked || event->exited.spared;
     if (exit->message && (verdict == VERDICT_FAILED || verdict == VERDICT_RETRY || remarks))
         g_string_append_printf(text, " %s", exit->message);
     else if (verdict == VERDICT_FLAKY)
         g_string_append(text, " passed.");
     else
         g_string_append_printf(text, " (%s)", time_format(exit->wall_ms).text);
-    if (verdict == VERDICT_RETRY && exit->reason == REASON_PREEMPTED)
-        g_string_append(text, " It will run again.");
-    else if (allocation->attempt > 1 || (verdict == VERDICT_RETRY && allocation->attempts > 1))
+    if (event->exited.spared)
+        g_string_append(text,
+                        verdict == VERDICT_RETRY ? " It will run again." : " The others decide.");
+    else if (verdict == VERDICT_RETRY ? allocation->attempts > 1
+                                      : allocation->attempt > 1 && verdict != VERDICT_PASSED)
         g_string_append_printf(text, " That was attempt %" PRId64 " of %" PRId64 ".",
                                allocation->attempt, allocation->attempts);
     return arena_copy(allocation->arena, text->str);
@@ -193,18 +240,36 @@ static void single_show(Console *console, const Event *event, const char *descri
         console_say(console, "skerry: %s", description);
 }
 
+/* Its driver judges it. */
+static void asked_show(Console *console, const Event *event, const char *description) {
+    bool failed = event->exited.verdict == VERDICT_FAILED;
+    if (console->style.quiet)
+        return;
+    if (failed)
+        console_say(console, "skerry: %s", description);
+    logs_show(console, event->allocation, failed);
+}
+
 static void progress_show(Console *console, const Event *event, const char *description) {
     Verdict verdict = event->exited.verdict;
-    bool failed = verdict == VERDICT_FAILED ||
-                  (verdict == VERDICT_RETRY && event->exited.exit->reason != REASON_PREEMPTED);
+    bool failed = verdict == VERDICT_FAILED || (verdict == VERDICT_RETRY && !event->exited.spared);
     console->decided += verdict != VERDICT_RETRY;
     console->failed += verdict == VERDICT_FAILED;
     if (failed || event->exited.exit->log_error || !console->style.quiet)
         verdict_show(console, verdict, description);
     logs_show(console, event->allocation, failed);
-    GPtrArray *list = verdict == VERDICT_FLAKY ? console->flakes : console->failures;
-    if ((verdict == VERDICT_FAILED || verdict == VERDICT_FLAKY) && list->len < LISTED_MOST)
-        g_ptr_array_add(list, g_strdup(description));
+    if (verdict == VERDICT_FAILED || verdict == VERDICT_FLAKY)
+        summary_add(console->summary, verdict == VERDICT_FLAKY ? LIST_FLAKY : LIST_FAILED,
+                    event->job_id, description);
+}
+
+static void exit_show(Console *console, const Event *event) {
+    if (job_is_tailed(console, event->job))
+        tail_end(console, event->allocation, event->exited.exit);
+    (console->style.single ? single_show
+     : event->allocation->request
+         ? asked_show
+         : progress_show)(console, event, attempt_describe(console, event));
 }
 
 /* When a whole job is stopped, the summary's count says enough. */
@@ -215,64 +280,83 @@ static void omission_show(Console *console, const Event *event) {
     g_string_append_printf(text, " %s", event->omitted.message);
     if (!event->omitted.wholesale && (verdict == VERDICT_NOT_RUN || !console->style.quiet))
         verdict_show(console, verdict, text->str);
-    if (!event->omitted.wholesale && verdict == VERDICT_NOT_RUN &&
-        console->omissions->len < LISTED_MOST)
-        g_ptr_array_add(console->omissions, g_strdup(text->str));
+    if (!event->omitted.wholesale && verdict == VERDICT_NOT_RUN)
+        summary_add(console->summary, LIST_NOT_RUN, event->job_id, text->str);
 }
 
-static void list_show(Console *console, const char *title, const GPtrArray *lines, int64_t count) {
-    if (!lines->len)
-        return;
-    console_write(console, STREAM_STDERR, "\n", 1);
-    console_say(console, "%s:", title);
-    for (size_t i = 0; i < lines->len; i++)
-        console_say(console, "  %s", (char *)lines->pdata[i]);
-    if (count > lines->len)
-        console_say(console, "  and %" PRId64 " more", count - lines->len);
+static void submission_show(Console *console, const Job *job) {
+    console->copies += job_count_copies(job);
+    console->jobs++;
+    for (size_t place = 0; job_is_tailed(console, job) && place < job->tasks->len; place++)
+        label_widen(console, job, job_task(job, place));
 }
 
-static void summary_show(Console *console, const Event *event) {
-    const int64_t *counts = console->totals;
-    if (console->style.quiet && !console->cancelled &&
-        counts[VERDICT_PASSED] + counts[VERDICT_SKIPPED] == console->copies)
-        return;
-    list_show(console, "Flaky", console->flakes, counts[VERDICT_FLAKY]);
-    list_show(console, "Not run", console->omissions, counts[VERDICT_NOT_RUN]);
-    list_show(console, "Failed", console->failures, counts[VERDICT_FAILED]);
-    g_autoptr(GString) tally = g_string_new(NULL);
+static void fault_show(Console *console, const Event *event) {
+    const Fault *fault = event->fault.fault;
+    g_autofree char *line =
+        g_strdup_printf("%s%s%s %s %sat %s", fault->name ?: "", fault->name ? ": " : "",
+                        action_name(fault->action), fault_target(fault),
+                        event->fault.undone ? "undone " : "", time_format(event->elapsed_ms).text);
+    console_tail(console);
+    summary_add(console->summary, LIST_FAULTS, event->job_id, line);
+    if (!console->style.quiet && !console->style.single)
+        console_say(console, "skerry: fault: %s", line);
+}
+
+static void node_show(Console *console, const Event *event) {
+    if (!console->style.quiet && !console->style.single && console->decided < console->copies)
+        console_say(console, "skerry: node %s is %s at %s", event->node.spec->name,
+                    NODE_STATE_NAMES[event->node.state], time_format(event->elapsed_ms).text);
+}
+
+static void restart_show(Console *console, const Event *event) {
     for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
-        if (counts[verdict] || verdict == VERDICT_PASSED)
-            g_string_append_printf(tally, "%s%" PRId64 " %s", verdict ? ", " : "", counts[verdict],
-                                   verdict_words(verdict));
-    console_write(console, STREAM_STDERR, "\n", 1);
-    console_say(console, "%s%s in %s. Logs and events are in %s",
-                console->cancelled ? "Cancelled: " : "", tally->str,
-                time_format(event->elapsed_ms).text, console->style.run);
+        console->decided -= event->restarted.counts[verdict];
+    console->failed -= event->restarted.counts[VERDICT_FAILED];
+    console_say(console, "skerry: %s", event->restarted.message);
 }
 
 static void finish_show(Console *console, const Event *event) {
-    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
-        console->totals[verdict] += event->finished.counts[verdict];
-    console->cancelled |= event->finished.result == RESULT_CANCELLED;
-    if (!--console->jobs && !console->style.single && !console->refused)
-        summary_show(console, event);
+    const int64_t *counts = event->finished.counts;
+    g_autofree char *problem = g_strconcat(event->job->name, ": ", event->finished.problem, NULL);
+    g_autoptr(GString) cause = name_begin(console, event->job, event->finished.message ?: "");
+    if (event->finished.problem)
+        summary_add(console->summary, LIST_FAILED, event->job_id, problem);
+    if (event->finished.problem && console->style.single)
+        console_say(console, "skerry: %s", problem);
+    if (event->finished.message && event->job->talks && counts[VERDICT_FAILED] > 1)
+        summary_add(console->summary, LIST_CAUSES, event->job_id, cause->str);
+    if (--console->jobs || console->style.single || console->refused ||
+        (console->style.quiet && summary_is_clean(console->summary)))
+        return;
+    g_autoptr(GPtrArray) lines =
+        summary_lines(console->summary, event->elapsed_ms, console->style.run);
+    for (size_t i = 0; i < lines->len; i++)
+        line_write(console, "", lines->pdata[i]);
 }
 
 void console_show(Console *console, const Event *event) {
     if (console->live)
         live_follow(console->live, event);
-    if (event->kind == EVENT_SUBMITTED) {
-        console->copies += job_count_copies(event->job);
-        console->jobs++;
-    }
-    console->refused |= event->kind == EVENT_REFUSED;
-    if (event->kind == EVENT_EXITED)
-        (console->style.single ? single_show : progress_show)(
-            console, event,
-            attempt_describe(console, event->allocation, event->exited.exit,
-                             event->exited.verdict));
-    if (event->kind == EVENT_OMITTED && !console->refused)
+    summary_follow(console->summary, event);
+    console->begun |= event->kind == EVENT_ALLOCATED;
+    console->refused |= event->kind == EVENT_REFUSED && !console->begun;
+    if (event->kind == EVENT_SUBMITTED)
+        submission_show(console, event->job);
+    else if (event->kind == EVENT_STARTED && job_is_tailed(console, event->job))
+        tail_begin(console, event->allocation);
+    else if (event->kind == EVENT_EXITED)
+        exit_show(console, event);
+    else if (event->kind == EVENT_OMITTED && !console->refused)
         omission_show(console, event);
-    if (event->kind == EVENT_FINISHED)
+    else if (event->kind == EVENT_FAULT)
+        fault_show(console, event);
+    else if (event->kind == EVENT_NODE)
+        node_show(console, event);
+    else if (event->kind == EVENT_RESTARTED)
+        restart_show(console, event);
+    else if (event->kind == EVENT_WARNING)
+        console_say(console, "skerry: %s", event->warning);
+    else if (event->kind == EVENT_FINISHED)
         finish_show(console, event);
 }

@@ -24,6 +24,9 @@ void console_free(Console *console);
 
 void console_show(Console *console, const Event *event);
 
+/* Shows what running containers have written since. True if it should be called again soon. */
+bool console_tail(Console *console);
+
 /* Whether it has a live view, which should then be drawn often. If `next` is NULL, the view is
  * erased. */
 bool console_is_live(const Console *console);

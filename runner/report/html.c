@@ -26,6 +26,15 @@ static void counts_write(GString *out, const Record *record, const int64_t count
     markup_text(out, ((const JobRecord *)record->jobs->pdata[0])->time, -1);
 }
 
+static void cause_write(GString *out, const Record *record, const JobRecord *job) {
+    markup_text(g_string_append(out, "<p class=problem>The first to fail: "), job->cause_message,
+                -1);
+    g_autoptr(GPtrArray) faults = job_record_faults(record, job);
+    for (size_t i = 0; i < faults->len; i++)
+        markup_text(g_string_append(out, "<br>Fault: "), faults->pdata[i], -1);
+    g_string_append(out, "</p>\n");
+}
+
 /* A simulation has no verdict, and may well stop before its jobs do. */
 static void head_write(GString *out, const Record *record) {
     int64_t counts[VERDICTS] = {0};
@@ -33,6 +42,8 @@ static void head_write(GString *out, const Record *record) {
     for (size_t i = 0; i < record->jobs->len; i++) {
         const JobRecord *job = record->jobs->pdata[i];
         job_record_count(job, counts);
+        if (job->cause && job->copies->len > 1 && (job->gang || record->faults->len))
+            cause_write(problems, record, job);
         g_autofree char *problem = job_record_problem(job);
         if (!problem || (record->simulated && !job->refusal))
             continue;
@@ -99,13 +110,9 @@ static double peak_share(const AttemptRecord *attempt) {
     return (double)attempt->peak_bytes / (double)MAX(attempt->amount.memory_bytes, 1);
 }
 
-static const AttemptRecord *copy_last(const CopyRecord *copy) {
-    return copy->attempts->len ? copy->attempts->pdata[copy->attempts->len - 1] : NULL;
-}
-
 static double copy_rank(const CopyRecord *copy) {
     return (copy->verdict != VERDICT_PASSED && copy->verdict != VERDICT_SKIPPED) * 2 +
-           (copy_last(copy) ? MIN(peak_share(copy_last(copy)), 1) : 0);
+           (copy_record_last(copy) ? MIN(peak_share(copy_record_last(copy)), 1) : 0);
 }
 
 static int copy_compare(const void *one, const void *other) {
@@ -119,7 +126,7 @@ static void figure_write(GString *out, int64_t value, Figure (*format)(int64_t))
 }
 
 static void row_write(GString *out, const Record *record, const CopyRecord *copy) {
-    const AttemptRecord *last = copy_last(copy);
+    const AttemptRecord *last = copy_record_last(copy);
     name_write(g_string_append(out, "<tr><td>"), record, copy);
     g_string_append_printf(out, "<td><b class=%s>%s</b>", VERDICT_NAMES[copy->verdict],
                            verdict_words(copy->verdict));

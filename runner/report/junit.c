@@ -18,6 +18,7 @@ typedef struct {
     GString *cases; /* this and the rest are for the present job */
     Tally tally;
     int64_t wall_ms;
+    GPtrArray *faults; /* as lines */
 } Writer;
 
 static void time_write(GString *out, int64_t ms) {
@@ -42,13 +43,24 @@ static void outcome_open(GString *out, const char *element, const char *type, co
     g_string_append_c(out, '>');
 }
 
+static void trouble_write(Writer *writer, const char *type, const char *message) {
+    outcome_open(writer->cases, "error", type, message);
+    markup_text(writer->cases, message, -1);
+    g_string_append(writer->cases, "</error>\n");
+    writer->tally.errors++;
+}
+
 static void error_write(Writer *writer, const JobRecord *job, const char *name, const char *type,
                         const char *message) {
     case_open(writer, job, name, 0);
-    outcome_open(writer->cases, "error", type, message);
-    markup_text(writer->cases, message, -1);
-    g_string_append(writer->cases, "</error>\n    </testcase>\n");
-    writer->tally.errors++;
+    trouble_write(writer, type, message);
+    g_string_append(writer->cases, "    </testcase>\n");
+}
+
+static void skip_write(Writer *writer, const char *message) {
+    outcome_open(writer->cases, "skipped", NULL, message);
+    g_string_append(writer->cases, "</skipped>\n");
+    writer->tally.skipped++;
 }
 
 static void logs_write(const Writer *writer, const AttemptRecord *attempt) {
@@ -62,6 +74,8 @@ static void logs_write(const Writer *writer, const AttemptRecord *attempt) {
 static void failure_write(Writer *writer, const AttemptRecord *attempt) {
     outcome_open(writer->cases, "failure", attempt->reason, attempt->message);
     markup_text(writer->cases, attempt->message, -1);
+    for (size_t i = 0; i < writer->faults->len; i++)
+        markup_text(g_string_append(writer->cases, "\nFault: "), writer->faults->pdata[i], -1);
     for (int stream = 0; stream < STREAMS; stream++)
         markup_log(writer->cases, "\n", attempt, stream,
                    MIN(FAILURE_LOG_BYTES, writer->log_bytes[true]), "");
@@ -69,13 +83,19 @@ static void failure_write(Writer *writer, const AttemptRecord *attempt) {
     writer->tally.failures++;
 }
 
-static void earlier_write(const Writer *writer, const char *element, const AttemptRecord *attempt) {
-    outcome_open(writer->cases, element, attempt->reason, attempt->message);
-    g_string_append(writer->cases, "<stackTrace>");
-    markup_text(writer->cases, attempt->message, -1);
-    g_string_append(writer->cases, "</stackTrace>\n");
-    logs_write(writer, attempt);
-    g_string_append_printf(writer->cases, "      </%s>\n", element);
+static void earlier_write(const Writer *writer, const CopyRecord *copy, bool failed) {
+    const char *element = failed ? "rerunFailure" : "flakyFailure";
+    for (size_t i = 0; i + 1 < copy->attempts->len; i++) {
+        const AttemptRecord *attempt = copy->attempts->pdata[i];
+        if (attempt->verdict != VERDICT_FAILED)
+            continue;
+        outcome_open(writer->cases, element, attempt->reason, attempt->message);
+        g_string_append(writer->cases, "<stackTrace>");
+        markup_text(writer->cases, attempt->message, -1);
+        g_string_append(writer->cases, "</stackTrace>\n");
+        logs_write(writer, attempt);
+        g_string_append_printf(writer->cases, "      </%s>\n", element);
+    }
 }
 
 static void case_write(Writer *writer, const CopyRecord *copy, const AttemptRecord *last) {
@@ -83,16 +103,10 @@ static void case_write(Writer *writer, const CopyRecord *copy, const AttemptReco
     case_open(writer, copy->job, copy->name, last ? last->wall_ms : 0);
     if (last && failed)
         failure_write(writer, last);
-    if (copy->verdict == VERDICT_SKIPPED) {
-        outcome_open(writer->cases, "skipped", NULL, copy->message);
-        g_string_append(writer->cases, "</skipped>\n");
-        writer->tally.skipped++;
-    }
-    for (size_t i = 0; (failed || copy->verdict == VERDICT_FLAKY) && i + 1 < copy->attempts->len;
-         i++)
-        if (((const AttemptRecord *)copy->attempts->pdata[i])->verdict == VERDICT_FAILED)
-            earlier_write(writer, failed ? "rerunFailure" : "flakyFailure",
-                          copy->attempts->pdata[i]);
+    if (copy->verdict == VERDICT_SKIPPED)
+        skip_write(writer, copy->message);
+    if (failed || copy->verdict == VERDICT_FLAKY)
+        earlier_write(writer, copy, failed);
     if (last)
         logs_write(writer, last);
     g_string_append(writer->cases, "    </testcase>\n");
@@ -161,8 +175,7 @@ static bool files_merge(Writer *writer, const CopyRecord *copy, const AttemptRec
 }
 
 static void copy_write(Writer *writer, const CopyRecord *copy) {
-    const GPtrArray *attempts = copy->attempts;
-    const AttemptRecord *last = attempts->len ? attempts->pdata[attempts->len - 1] : NULL;
+    const AttemptRecord *last = copy_record_last(copy);
     bool merged = last && last->dir && files_merge(writer, copy, last);
     if (copy->verdict == VERDICT_NOT_RUN)
         error_write(writer, copy->job, copy->name, "not_run", copy->message);
@@ -170,15 +183,90 @@ static void copy_write(Writer *writer, const CopyRecord *copy) {
         case_write(writer, copy, last);
 }
 
+static const char *problem_type(const JobRecord *job) {
+    return job->refusal ? "refused" : job->problem ? "fault" : "unfinished";
+}
+
+/* The member that speaks for the gang: the first to fail, or else one with the worst verdict. */
+static const CopyRecord *gang_find_voice(const JobRecord *job) {
+    const int ranks[] = {
+        [VERDICT_PASSED] = 1, [VERDICT_FLAKY] = 2, [VERDICT_NOT_RUN] = 3, [VERDICT_FAILED] = 4};
+    const CopyRecord *voice = job->copies->pdata[0];
+    for (size_t i = 0; i < job->copies->len; i++) {
+        const CopyRecord *copy = job->copies->pdata[i];
+        if (copy->verdict == VERDICT_FAILED && g_strcmp0(copy->name, job->cause) == 0)
+            return copy;
+        voice = ranks[copy->verdict] > ranks[voice->verdict] ? copy : voice;
+    }
+    return voice;
+}
+
+static void gang_logs_write(const Writer *writer, const JobRecord *job, int stream, bool failed) {
+    const char *element = stream == STREAM_STDOUT ? "system-out" : "system-err";
+    g_autoptr(GString) all = g_string_new(NULL);
+    for (size_t i = 0; i < job->copies->len; i++) {
+        const CopyRecord *copy = job->copies->pdata[i];
+        g_autoptr(GString) label = g_string_new("\n");
+        g_autoptr(GString) text = g_string_new(NULL);
+        markup_text(label, copy->name, -1);
+        if (copy_record_last(copy))
+            markup_log(text, "\n", copy_record_last(copy), stream, writer->log_bytes[failed], "");
+        g_string_truncate(text, text->len - g_str_has_suffix(text->str, "\n"));
+        g_string_replace(text, "\n", g_string_append(label, " | ")->str, 0);
+        g_string_append(all, text->str);
+    }
+    if (all->len)
+        g_string_append_printf(writer->cases, "      <%1$s>%2$s\n</%1$s>\n", element, all->str + 1);
+}
+
+static int64_t gang_wall_ms(const JobRecord *job) {
+    int64_t begin_ms = INT64_MAX;
+    int64_t end_ms = 0;
+    for (size_t i = 0; i < job->copies->len; i++) {
+        const AttemptRecord *last = copy_record_last(job->copies->pdata[i]);
+        begin_ms = last ? MIN(begin_ms, last->begin_ms) : begin_ms;
+        end_ms = last ? MAX(end_ms, last->end_ms) : end_ms;
+    }
+    return end_ms - begin_ms;
+}
+
+/* A gang is one case. */
+static void gang_write(Writer *writer, const JobRecord *job, const char *problem) {
+    const CopyRecord *voice = gang_find_voice(job);
+    bool failed = voice->verdict == VERDICT_FAILED && copy_record_last(voice);
+    for (size_t i = 0; i < job->copies->len; i++) {
+        const AttemptRecord *last = copy_record_last(job->copies->pdata[i]);
+        if (last && last->dir)
+            files_merge(writer, last->copy, last);
+    }
+    case_open(writer, job, job->name, gang_wall_ms(job));
+    if (problem)
+        trouble_write(writer, problem_type(job), problem);
+    else if (failed)
+        failure_write(writer, copy_record_last(voice));
+    else if (voice->verdict == VERDICT_SKIPPED)
+        skip_write(writer, voice->message);
+    else if (voice->verdict != VERDICT_PASSED && voice->verdict != VERDICT_FLAKY)
+        trouble_write(writer, "not_run", voice->message);
+    for (size_t i = 0; i < job->copies->len; i++)
+        earlier_write(writer, job->copies->pdata[i], failed);
+    for (int stream = 0; stream < STREAMS; stream++)
+        gang_logs_write(writer, job, stream, failed || problem);
+    g_string_append(writer->cases, "    </testcase>\n");
+}
+
 static void job_write(Writer *writer, const JobRecord *job, GString *out, Tally *total) {
     g_string_truncate(writer->cases, 0);
     writer->tally = (Tally){0};
     writer->wall_ms = 0;
-    for (size_t i = 0; i < job->copies->len; i++)
-        copy_write(writer, job->copies->pdata[i]);
     g_autofree char *problem = job_record_problem(job);
-    if (problem)
-        error_write(writer, job, job->name, job->refusal ? "refused" : "unfinished", problem);
+    bool gang = job->gang && job->copies->len;
+    if (gang)
+        gang_write(writer, job, problem);
+    for (size_t i = 0; !gang && i < job->copies->len; i++)
+        copy_write(writer, job->copies->pdata[i]);
+    if (problem && !gang)
+        error_write(writer, job, job->name, problem_type(job), problem);
     g_autofree char *timestamp = g_strndup(job->time, strcspn(job->time, "."));
     g_string_append(out, "  <testsuite");
     markup_attribute(out, "name", job->name);
@@ -205,8 +293,11 @@ void junit_write(GString *out, const Record *record) {
     for (size_t i = 0; i < record->attempts->len; i++)
         versions_survey(&writer, record->attempts->pdata[i]);
     Tally total = {0};
-    for (size_t i = 0; i < record->jobs->len; i++)
+    for (size_t i = 0; i < record->jobs->len; i++) {
+        writer.faults = job_record_faults(record, record->jobs->pdata[i]);
         job_write(&writer, record->jobs->pdata[i], out, &total);
+        g_ptr_array_unref(writer.faults);
+    }
     tally_add(&total, writer.merged_tally);
     g_autoptr(GString) head =
         g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites");

@@ -32,8 +32,7 @@ void live_free(Live *live) {
 }
 
 void live_follow(Live *live, const Event *event) {
-    if (event->kind == EVENT_SUBMITTED)
-        live->budget = event->budget;
+    live->budget = event->budget;
     if (event->kind == EVENT_ALLOCATED)
         g_array_append_vals(
             live->running,
@@ -96,7 +95,9 @@ void live_draw(Live *live, const Moment *moment, GString *out) {
     if (room < 0)
         return;
     size_t running = live->running->len;
-    int64_t waiting = moment->undecided - (int64_t)running;
+    int64_t waiting = moment->undecided;
+    for (size_t i = 0; i < running; i++)
+        waiting -= !g_array_index(live->running, Running, i).allocation->request;
     row_add(live, out, "-- %s: %zu running, %" PRId64 " waiting, %" PRId64 " failed",
             time_format(moment->elapsed_ms).text, running, waiting, moment->failed);
     budget_draw(live, out);

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     Row *rows[GROUPINGS];
     const char *result;
-    const char *message; /* why not all of it ran; or NULL */
+    const char *message; /* why it did not pass; or NULL */
 } Entry;
 
 struct Tallies {
@@ -119,6 +119,8 @@ void tallies_follow(Tallies *tallies, const Event *event) {
                                              event->omitted.message);
     } else if (event->kind == EVENT_FINISHED && !g_str_equal(entry->result, "refused")) {
         entry->result = RESULT_NAMES[event->finished.result];
+        const char *message = event->finished.problem ?: event->finished.message;
+        entry->message = message ? arena_copy(tallies->arena, message) : entry->message;
     }
 }
 
@@ -179,8 +181,7 @@ static void row_print(json_t *row, const char *name, int width, FILE *out) {
     const char *result = json_string_value(json_object_get(row, "result"));
     (void)fprintf(out, "%s%*s %10" PRId64 " %9" PRId64 " %9s %9s %6.1f%% %6.1f%% %9s%s%s\n",
                   printable, (int)MAX(width - g_utf8_strlen(printable, -1), 0), "",
-                  (int64_t)json_integer_value(json_object_get(row, "containers")),
-                  (int64_t)json_integer_value(json_object_get(row, "preempted")),
+                  json_count(row, "containers"), json_count(row, "preempted"),
                   time_cell(row, "mean_wait_ms").text, time_cell(row, "longest_wait_ms").text,
                   100 * json_real_value(json_object_get(row, "memory_utilisation")),
                   100 * json_real_value(json_object_get(row, "cores_utilisation")),
@@ -209,9 +210,7 @@ void tallies_print(json_t *tallies, FILE *out) {
     row_print(tallies, "all", width, out);
     json_array_foreach (json_object_get(tallies, WORDS[BY_JOB].list), i, row) {
         const char *message = json_string_value(json_object_get(row, "message"));
-        g_autofree char *line = g_strconcat(row_name(row, BY_JOB), ": ", message, NULL);
-        g_autofree char *printable = text_printable(line);
-        if (message)
-            (void)fprintf(out, "\n%s\n", printable);
+        if (message && fputc('\n', out))
+            line_print(out, "%s: %s", row_name(row, BY_JOB), message);
     }
 }

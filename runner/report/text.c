@@ -25,3 +25,35 @@ json_t *cores_json(int64_t millicores) {
     return millicores % MILLICORES_PER_CORE ? json_real((double)millicores / MILLICORES_PER_CORE)
                                             : json_integer(millicores / MILLICORES_PER_CORE);
 }
+
+const char *json_text(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+int64_t json_count(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static int text_append(const char *text, size_t size, void *out) {
+    g_string_append_len(out, text, (gssize)size);
+    return 0;
+}
+
+void json_append_line(GString *out, const json_t *json) {
+    json_dump_callback(json, text_append, out, JSON_STYLE);
+    g_string_append_c(out, '\n');
+}
+
+void json_print(const json_t *json) {
+    json_dumpf(json, stdout, JSON_STYLE);
+    putchar('\n');
+}
+
+void line_print(FILE *out, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *printable = text_printable(text);
+    (void)fprintf(out, "%s\n", printable);
+}

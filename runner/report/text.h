@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(15))
 
@@ -14,3 +15,15 @@ char *text_printable(const char *text);
 json_t *text_json(const char *text);
 
 json_t *cores_json(int64_t millicores);
+
+/* An object's field; "" or 0 if it has none of that type. */
+const char *json_text(const json_t *object, const char *key);
+int64_t json_count(const json_t *object, const char *key);
+
+void json_append_line(GString *out, const json_t *json);
+
+/* One line, on stdout. */
+void json_print(const json_t *json);
+
+/* One line, made printable. */
+void line_print(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -5,7 +5,7 @@
 
 #include "runner/report/markup.h"
 
-enum { TICKS = 10, TALL_LANES_MOST = 32, NAMED_JOBS_MOST = 40 };
+enum { TICKS = 10, TALL_LANES_MOST = 32, NAMED_JOBS_MOST = 40, IDLE_NODES_MOST = 32 };
 
 /* A node's part of the chart. */
 typedef struct {
@@ -117,22 +117,66 @@ static void legend_write(GString *out, const Record *record) {
         markup_text(out, job->name, -1);
         g_string_append(out, "</b>");
     }
-    g_string_append(out, yielded ? " <b class=retry>preempted</b>" : "");
+    g_string_append(out, yielded ? " <b class=retry>cut short</b>" : "");
+}
+
+static Band *band_obtain(GPtrArray *bands, GHashTable *by_node, const char *node) {
+    Band *band = g_hash_table_lookup(by_node, node);
+    if (!band) {
+        band = g_new(Band, 1);
+        *band = (Band){node, g_array_new(false, true, sizeof(int64_t)), g_string_new(NULL)};
+        g_ptr_array_add(bands, band);
+        g_hash_table_insert(by_node, (char *)node, band);
+    }
+    return band;
+}
+
+/* A fault that was never undone is a moment, and an outage lasts to the end. Late in the run, a
+ * label goes on the left. */
+static void upset_write(GString *out, const Record *record, const Upset *upset, GArray *ends_ms) {
+    int64_t end_ms = upset->end_ms != UNKNOWN ? upset->end_ms
+                     : ends_ms                ? upset->begin_ms
+                                              : record->elapsed_ms;
+    int64_t label_ms = record->elapsed_ms / 5;
+    bool late = ends_ms && upset->begin_ms > record->elapsed_ms - label_ms;
+    g_autofree char *words = g_strconcat(upset->what, " ", upset->target, NULL);
+    g_autofree char *title = g_strdup_printf("%s at %s", words, time_format(upset->begin_ms).text);
+    g_string_append_printf(out, "<i class='%s%s' style='left:%.4f%%;width:%.4f%%;--lane:%zu'",
+                           ends_ms ? "fault" : "outage", late ? " late" : "",
+                           time_percent(record, upset->begin_ms),
+                           time_percent(record, end_ms - upset->begin_ms),
+                           ends_ms ? lane_take(ends_ms, upset->begin_ms - late * label_ms,
+                                               MAX(end_ms, upset->begin_ms + label_ms))
+                                   : 0);
+    markup_attribute(out, "title", title);
+    markup_text(g_string_append(out, "><span>"), ends_ms ? words : upset->what, -1);
+    g_string_append(out, "</span></i>\n");
+}
+
+static void faults_write(GString *out, const Record *record) {
+    g_autoptr(GArray) ends_ms = g_array_new(false, true, sizeof(int64_t));
+    g_autoptr(GString) marks = g_string_new(NULL);
+    for (size_t i = 0; i < record->faults->len; i++)
+        upset_write(marks, record, &g_array_index(record->faults, Upset, i), ends_ms);
+    if (marks->len)
+        g_string_append_printf(
+            out, "<h3>Faults</h3><div id=faults class=tall style='--lanes:%u'>\n%s</div>\n",
+            ends_ms->len, marks->str);
 }
 
 static void bars_write(GString *out, const Record *record) {
     g_autoptr(GPtrArray) bands = g_ptr_array_new_with_free_func(band_free);
     g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
     unsigned lanes = 0;
+    for (size_t i = 0; record->nodes->len <= IDLE_NODES_MOST && i < record->nodes->len; i++)
+        band_obtain(bands, by_node, record->nodes->pdata[i]);
+    for (size_t i = 0; i < record->outages->len; i++) {
+        const Upset *outage = &g_array_index(record->outages, Upset, i);
+        upset_write(band_obtain(bands, by_node, outage->target)->bars, record, outage, NULL);
+    }
     for (size_t place = 0; place < record->attempts->len; place++) {
-        const char *node = ((const AttemptRecord *)record->attempts->pdata[place])->node;
-        Band *band = g_hash_table_lookup(by_node, node);
-        if (!band) {
-            band = g_new(Band, 1);
-            *band = (Band){node, g_array_new(false, true, sizeof(int64_t)), g_string_new(NULL)};
-            g_ptr_array_add(bands, band);
-            g_hash_table_insert(by_node, (char *)node, band);
-        }
+        Band *band = band_obtain(bands, by_node,
+                                 ((const AttemptRecord *)record->attempts->pdata[place])->node);
         lanes -= band->ends_ms->len;
         bar_write(band->bars, record, place, band->ends_ms);
         lanes += band->ends_ms->len;
@@ -144,7 +188,7 @@ static void bars_write(GString *out, const Record *record) {
         const Band *band = bands->pdata[i];
         markup_text(g_string_append(out, "<h3>Containers <small>on "), band->name, -1);
         g_string_append_printf(out, "</small></h3><div style='--lanes:%u'>\n%s</div>\n",
-                               band->ends_ms->len, band->bars->str);
+                               MAX(band->ends_ms->len, 1), band->bars->str);
     }
     g_string_append(out, "</div>\n");
 }
@@ -183,6 +227,7 @@ void timeline_write(GString *out, const Record *record) {
     g_string_append(out, "<div class=window><div class=sheet>\n");
     for (size_t i = 0; i < G_N_ELEMENTS(ZOOMS); i++)
         axis_write(out, record, ZOOMS[i]);
+    faults_write(out, record);
     bars_write(out, record);
     levels_write(out, record, true);
     levels_write(out, record, false);

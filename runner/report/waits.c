@@ -61,11 +61,6 @@ static void hindrance_append(GString *line, const Hindrance *hindrance) {
     names_append(g_string_append(line, names->len ? ", which waits for " : ""), names);
 }
 
-static void line_print(const GString *line, FILE *out) {
-    g_autofree char *printable = text_printable(line->str);
-    (void)fprintf(out, "%s\n", printable);
-}
-
 static void wait_print(const Wait *wait, FILE *out) {
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) nodes =
@@ -86,11 +81,11 @@ static void wait_print(const Wait *wait, FILE *out) {
     }
     g_string_printf(line, "%s/%s waits for %" PRId64 " container%s:", wait->job->name,
                     wait->task->name, wait->copies, count_plural(wait->copies));
-    line_print(line, out);
+    line_print(out, "%s", line->str);
     for (size_t i = 0; i < MIN(texts->len, LINES_MOST); i++) {
         names_append(g_string_assign(line, "  "), g_hash_table_lookup(nodes, texts->pdata[i]));
         g_string_append_printf(line, "%s%s", line->len > 2 ? ": " : "", (char *)texts->pdata[i]);
-        line_print(line, out);
+        line_print(out, "%s", line->str);
     }
     if (texts->len > LINES_MOST)
         (void)fputs("  and more, which --json shows\n", out);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "runner/engine/engine.h"
+#include "runner/engine/delays.h"
 
 json_t *waits_json(const GArray *waits);
 

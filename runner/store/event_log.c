@@ -74,15 +74,9 @@ void event_log_free(EventLog *log) {
     g_free(log);
 }
 
-static int line_append(const char *text, size_t size, void *line) {
-    g_string_append_len(line, text, (gssize)size);
-    return 0;
-}
-
 void event_log_add(EventLog *log, const Event *event) {
     json_auto_t *object = event_json(event, g_get_real_time());
-    json_dump_callback(object, line_append, g_string_truncate(log->line, 0), JSON_STYLE);
-    g_string_append_c(log->line, '\n');
+    json_append_line(g_string_truncate(log->line, 0), object);
     log->written_bytes += (int64_t)log->line->len;
     if (log->written_bytes + RESERVE_BYTES / 2 > log->reserved_bytes) {
         log->reserved_bytes = log->written_bytes + RESERVE_BYTES;
@@ -93,6 +87,10 @@ void event_log_add(EventLog *log, const Event *event) {
         outlet_add_text(log->outlets[place], log->line->str, log->line->len);
     if (log->outlets[OUTLET_RUN]->pending->len > RESERVE_BYTES)
         event_log_flush(log);
+}
+
+int64_t event_log_size(const EventLog *log) {
+    return log->written_bytes;
 }
 
 bool event_log_flush(EventLog *log) {

@@ -14,6 +14,9 @@ void event_log_free(EventLog *log);
 
 void event_log_add(EventLog *log, const Event *event);
 
+/* Where in the run's file the next event will start. */
+int64_t event_log_size(const EventLog *log);
+
 /* As outlet_flush and outlet_check. */
 bool event_log_flush(EventLog *log);
 bool event_log_check(const EventLog *log, GError **error);

@@ -10,7 +10,12 @@ typedef struct CopyRecord CopyRecord;
 /* A figure that was not measured is UNKNOWN. */
 typedef struct {
     const CopyRecord *copy;
-    Verdict verdict; /* VERDICT_RETRY if it was preempted, or never launched */
+    Verdict verdict; /* VERDICT_RETRY if its end counts for nothing */
+    EventKind stage; /* the last of allocated, started, ready and exited */
+    const char *container;
+    int64_t number;
+    int64_t pid;
+    const char *ports; /* as JSON; or NULL */
     const char *node;
     const char *reason; /* "unfinished" if the events stop before its exit */
     const char *message;
@@ -29,6 +34,8 @@ struct CopyRecord {
     const char *task;
     const char *name;
     bool last; /* of its task's copies */
+    bool decided;
+    bool asked; /* for by a driver, so that it has no part in the verdict */
     Verdict verdict;
     const char *message;
     GPtrArray *attempts; /* of AttemptRecord */
@@ -40,11 +47,26 @@ struct JobRecord {
     const char *source;
     const char *time;
     const char *refusal; /* or NULL */
+    const char *result;  /* NULL until it has finished, and then each of the next three may be */
+    const char *cause;
+    const char *cause_message;
+    const char *problem;
     int64_t submitted_copies;
     bool gang;
-    bool finished;
+    bool drives;
+    bool restarts;     /* all of it may run again */
     GPtrArray *copies; /* of CopyRecord: those that the events name */
+    GPtrArray *asked;  /* of CopyRecord */
 };
+
+/* A fault, or a time in which a node was not up. */
+typedef struct {
+    const JobRecord *job; /* or NULL */
+    const char *what;     /* the action, or the state */
+    const char *target;
+    int64_t begin_ms;
+    int64_t end_ms; /* UNKNOWN unless it was undone */
+} Upset;
 
 /* What all containers together held from this moment on. */
 typedef struct {
@@ -57,22 +79,19 @@ typedef struct {
     GPtrArray *jobs;     /* of JobRecord */
     GPtrArray *attempts; /* of AttemptRecord, in the order of their grants */
     GArray *levels;      /* of Level */
-    Amount budget;
+    GArray *faults;      /* of Upset */
+    GArray *outages;     /* of Upset */
+    GPtrArray *nodes;    /* the names of all that there have been */
+    Amount budget;       /* at its largest */
     int64_t elapsed_ms;
     bool simulated;
 } Record;
 
-/* Makes a record from events, one by one. `run` is its folder; NULL for a simulation. */
-typedef struct Recorder Recorder;
+Record *record_new(void);
 
-Recorder *recorder_new(const char *run);
-void recorder_add(Recorder *recorder, json_t *event);
+/* Gives it its place, and its lists. */
+void record_add_job(Record *record, JobRecord job);
 
-/* Frees the recorder. */
-Record *recorder_finish(Recorder *recorder);
-
-/* The run may be live, or may have been killed: a last line that is cut short is left out. */
-Record *record_read(const char *run, GError **error);
 /* A record of a job of which nothing is known yet, but its refusal if it has one. */
 Record *record_unfinished(const char *job_name, const char *refusal);
 
@@ -81,6 +100,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
 
 /* Why the job is not green even if the copies that it names are; or NULL. */
 char *job_record_problem(const JobRecord *job);
+
+/* Its faults, in words and with their times, as lines of text. */
+GPtrArray *job_record_faults(const Record *record, const JobRecord *job);
+
+/* NULL if it has had none. */
+const AttemptRecord *copy_record_last(const CopyRecord *copy);
 
 /* Adds its copies to `counts`. Those that the events don't name are not run. */
 void job_record_count(const JobRecord *job, int64_t counts[VERDICTS]);

@@ -140,16 +140,19 @@ static bool part_renew(const RunFolder *folder, const char *name, const char *pr
     return entries || mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s", path);
 }
 
+bool run_folder_add_job(const RunFolder *folder, int64_t id, GError **error) {
+    g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, id);
+    return part_renew(folder, job, "", error);
+}
+
 bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error) {
     folder->begun = true;
     g_autofree char *runs = g_path_get_dirname(folder->entry);
     runs_prune(runs);
     bool made =
         part_renew(folder, RUN_CONTAINERS, "c", error) && part_renew(folder, RUN_JOBS, "", error);
-    for (int64_t id = 1; made && id <= jobs; id++) {
-        g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, id);
-        made = part_renew(folder, job, "", error);
-    }
+    for (int64_t id = 1; made && id <= jobs; id++)
+        made = run_folder_add_job(folder, id, error);
     return made;
 }
 

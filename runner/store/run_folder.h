@@ -9,6 +9,7 @@
 #define RUN_EVENTS "events.jsonl"
 #define RUN_CONTAINERS "containers"
 #define RUN_JOBS "jobs"
+#define RUN_SOCKET "skerry-socket" /* a link, since a socket's own path must be short */
 
 typedef struct {
     char *path;
@@ -23,6 +24,8 @@ RunFolder *run_folder_reserve(const char *home, const char *out, GError **error)
 
 /* Clears an earlier run from it, makes a folder for each job, and drops old runs from the home. */
 bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error);
+
+bool run_folder_add_job(const RunFolder *folder, int64_t id, GError **error);
 
 /* One that never began leaves nothing of ours. */
 void run_folder_free(RunFolder *folder);

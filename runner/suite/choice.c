@@ -4,7 +4,7 @@
 
 #include "conf/error.h"
 #include "conf/graph.h"
-#include "runner/store/record.h"
+#include "runner/store/recorder.h"
 #include "runner/store/run_folder.h"
 #include "runner/suite/shard.h"
 
@@ -86,7 +86,8 @@ static bool verdicts_apply(const JobRecord *past, const Job *job, bool *open, bo
     for (size_t i = 0; i < job->tasks->len; i++) {
         g_autofree char *name = g_utf8_make_valid(job_task(job, i)->name, -1);
         bool whole = g_hash_table_contains(ended, name);
-        chosen[i] |= open[i] && (g_hash_table_contains(failed, name) || !(whole || past->finished));
+        chosen[i] |= open[i] && (g_hash_table_contains(failed, name) || !(whole || past->result) ||
+                                 past->problem);
         any |= open[i] &= !whole && !chosen[i];
     }
     return any;
@@ -104,15 +105,48 @@ static void failures_keep(Chooser *chooser, const Job *job, bool *chosen) {
     }
 }
 
-static void job_choose(Chooser *chooser, Job *job) {
-    g_autofree bool *chosen = g_new(bool, job->tasks->len);
+static bool any_is_chosen(const Job *job, const bool *chosen) {
+    return memchr(chosen, true, job->tasks->len);
+}
+
+/* A service is for the job's other tasks, if it has any: alone it would never end. One that none
+ * of them is after comes along with any. Choosing only services is choosing all. */
+static void services_settle(const Job *job, bool *chosen, bool last) {
+    g_autofree bool *workers = g_new(bool, job->tasks->len);
     for (size_t i = 0; i < job->tasks->len; i++)
+        workers[i] = !job_task(job, i)->service;
+    bool any = any_is_chosen(job, chosen);
+    if (!any || !any_is_chosen(job, workers))
+        return;
+    bool works = false;
+    for (size_t i = 0; i < job->tasks->len; i++)
+        works |= chosen[i] &= workers[i];
+    if (!works)
+        memcpy(chosen, workers, job->tasks->len);
+    if (!last)
+        return;
+    graph_bring_along(job, workers, NULL);
+    for (size_t i = 0; i < job->tasks->len; i++)
+        chosen[i] |= !workers[i];
+}
+
+static void job_choose(Chooser *chooser, Job *job) {
+    size_t count = job->tasks->len;
+    g_autofree bool *chosen = g_new(bool, count);
+    for (size_t i = 0; i < count; i++)
         chooser->matched += chosen[i] = task_matches(chooser, job, job_task(job, i));
-    g_autofree bool *matched = g_memdup2(chosen, job->tasks->len);
-    if (chooser->choice->shard)
+    g_autofree bool *matched = g_memdup2(chosen, count);
+    if (job_is_whole(job))
+        memset(chosen, any_is_chosen(job, chosen), count);
+    if (chooser->choice->shard) {
+        services_settle(job, chosen, false);
         shard_keep(&chooser->shard, job, chosen);
+    }
     if (chooser->runs)
         failures_keep(chooser, job, chosen);
+    if (job_is_whole(job))
+        memset(chosen, any_is_chosen(job, chosen), count);
+    services_settle(job, chosen, true);
     graph_bring_along(job, chosen, chooser->choice->shard ? matched : NULL);
     graph_keep(job, chosen);
 }

@@ -20,11 +20,11 @@ static size_t group_find(size_t *groups, size_t task) {
     return task;
 }
 
-/* A test and what it DEPENDS on are dealt as one. */
+/* A test and what it DEPENDS on are dealt as one, and so is a job that must stay whole. */
 static size_t *groups_make(const Job *job, const bool *chosen) {
     size_t *groups = g_new(size_t, job->tasks->len);
     for (size_t i = 0; i < job->tasks->len; i++)
-        groups[i] = i;
+        groups[i] = job_is_whole(job) ? 0 : i;
     for (size_t i = 0; i < job->tasks->len; i++)
         EDGES_FOR_EACH (edge, job_task(job, i))
             if (edge->kind == EDGE_DEPENDS && chosen[i] && chosen[edge->task])

@@ -1,4 +1,5 @@
 """Runs the built skerry as a user would, and reads back what it recorded."""
+import contextlib
 import importlib
 import json
 import os
@@ -103,11 +104,12 @@ def check_record(events):
             assert event["free_memory_bytes"] >= 0 and event["free_cores"] >= 0
             assert event["allocated_containers"] == len(held)
             budgets.add(event["free_memory_bytes"] + sum(held.values()))
-    assert len(budgets) <= 1
+    assert (len(budgets) <= 1 or "node" in kinds) and not held
     for life in lives.values():
         assert life in (["allocated", "started", "ready", "exited", "released"],
                         ["allocated", "started", "ready", "resized", "exited", "released"],
-                        ["allocated", "exited", "released"])
+                        ["allocated", "started", "exited", "released"],
+                        ["allocated", "exited", "released"], ["allocated", "released"])
 
 
 class Run:
@@ -123,6 +125,15 @@ class Run:
         wait_for(lambda: len(self.events("started")) >= count or self.process.poll() is not None)
         assert self.process.poll() is None, self.process.communicate()
         return [event["pid"] for event in self.events("started")]
+
+    def heard(self, kind, count=1, **fields):
+        """Waits for that many such events, and returns the last."""
+        def found():
+            ended = self.process.poll() is not None
+            events = [event for event in self.events(kind) if fields.items() <= event.items()]
+            assert len(events) >= count or not ended, self.process.communicate()
+            return events[count - 1:]
+        return wait_for(found)[0]
 
     def signal(self, number):
         """As a terminal sends it: to the whole process group."""
@@ -159,6 +170,15 @@ class Run:
         return {event["task"]: event["verdict"] for event in self.events() if "verdict" in event}
 
     @property
+    def story(self):
+        """Each copy's exits: the reason, and the verdict."""
+        stories = {}
+        for event in self.events("exited"):
+            stories.setdefault(f"{event['task']}.{event['index']}", []).append(
+                f"{event['reason']} {event['verdict']}")
+        return stories
+
+    @property
     def order(self):
         return [event["task"] for event in self.events("allocated")]
 
@@ -183,7 +203,8 @@ class Skerry:
         self.env = {name: value for name, value in os.environ.items()
                     if not name.startswith("SKERRY_") and "JAVA_OPTIONS" not in name}
         self.env.pop("JAVA_TOOL_OPTIONS", None)
-        self.env.update(SKERRY_HOME=str(self.home), TMPDIR=str(tmp), TEST_MARK=str(tmp))
+        self.env.update(SKERRY_HOME=str(self.home), TMPDIR=str(tmp), TEST_MARK=str(tmp),
+                        PATH=f"{BUILD / 'bin'}:{self.env['PATH']}")
         self.options, self.runs = [], []
 
     def spawn(self, *words, folder=None, prepare=None, **settings):
@@ -218,7 +239,16 @@ class Skerry:
         return path
 
     def job(self, text, *words, **settings):
-        return self.run("-f", self.write("suite.yaml", text), *words, **settings)
+        return self.live(text, *words, **settings).finish()
+
+    def live(self, text, *words, **settings):
+        return self.start("-f", self.write("suite.yaml", text), *words, **settings)
+
+    def tell(self, run, *words):
+        """The output of a command on that run, which must succeed."""
+        done = self.call(*words, "--run", run.folder)
+        assert done.status == 0, done.err
+        return json.loads(done.out) if "--json" in words else done.out.decode()
 
     def chosen(self, *words, **settings):
         """The names that a dry run lists."""
@@ -247,7 +277,8 @@ class Skerry:
     def close(self):
         left = self.leftovers()
         for pid in self.processes():
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         for run in self.runs:
             run.process.wait()
         if left:

@@ -73,7 +73,8 @@ def test_heap_slack_sizes_a_heap(skerry):
     ("nodes: [{count: 100000}, {}]", "1:26", "limit of 100000 nodes"),
     ("nodes: [{resources: {gpu: many}}]", "1:27", "many"),
     ("nodes: [{}]\nbudget: {cores: 1}", "2:9", "either"),
-    ("lease: {expiry: 1s}", "1:1", 'unknown key "lease"'),
+    ("lease: {expiry: soon}", "1:17", "soon"),
+    ("ports: 2000-1000", "1:8", "ports"),
     ("placment: pack", "1:1", 'did you mean "placement"'),
     ("overtake: 1\n---\novertake: 2", "3:1", "one document")])
 def test_a_bad_cluster_is_refused_with_its_place(skerry, text, place, cause):
@@ -87,9 +88,7 @@ def test_a_bad_cluster_is_refused_with_its_place(skerry, text, place, cause):
     ("cluster: {overtake: x}\n" + WHERE, [], "suite.yaml:1:21: overtake"),
     (f"cluster: {{}}\n{WHERE}\n---\ncluster: {{overtake: 1}}\n{WHERE}", [], "4:10: an earlier"),
     (WHERE, ["--nodes", 1000, "-j1"], "use fewer nodes"),
-    (WHERE, ["--class", "gone"], "classes are normal, background"),
-    ("gang: true\n" + WHERE, [], 'suite.yaml:1:7: "gang" works only under `skerry simulate`'),
-    ("defaults: {service: true}\n" + WHERE, [], '"service" works only')])
+    (WHERE, ["--class", "gone"], "classes are normal, background")])
 def test_run_refuses_what_it_cannot_do(skerry, text, words, cause):
     run = skerry.job(text, *words)
     assert run.status == 125 and cause in run.err and not run.events("allocated")

@@ -1,5 +1,5 @@
-/* Random histories of the engine, with gangs, services, `after`, retries and timeouts. The books
- * that it is checked against are kept from its events alone. */
+/* Random histories of the engine, with gangs, services, `after`, retries, timeouts and faults. The
+ * books that it is checked against are kept from its events alone. */
 #include "runner/engine/simulator.h"
 #include "tests/unit/world.h"
 
@@ -12,6 +12,7 @@ typedef struct {
     int64_t
         joined[JOBS_MOST]; /* the members of a gang that were granted since it was last absent */
     int64_t passed[JOBS_MOST];
+    int64_t fired[JOBS_MOST];
     size_t finished;
     uint64_t digest;
 } Books;
@@ -46,6 +47,8 @@ static void finish_check(Books *books, const Event *event) {
         verdicts += event->finished.counts[verdict];
     CHECK(verdicts == job_count_copies(event->job) && !books->held[event->job_id - 1]);
     CHECK(event->finished.counts[VERDICT_PASSED] <= books->passed[event->job_id - 1]);
+    CHECK(event->finished.result != RESULT_PASSED ||
+          books->fired[event->job_id - 1] >= event->job->faults->len);
     books->finished++;
 }
 
@@ -58,19 +61,22 @@ static void on_event(void *context, const Event *event) {
         (allocation ? g_str_hash(allocation->node) + g_str_hash(allocation_name(allocation)) : 0);
     if (allocation && (event->kind == EVENT_ALLOCATED || event->kind == EVENT_RELEASED))
         holding_follow(books, allocation, event->kind == EVENT_ALLOCATED ? +1 : -1);
-    if (event->kind == EVENT_EXITED && event->exited.exit->reason == REASON_PREEMPTED)
+    if (event->kind == EVENT_EXITED && event->exited.exit->reason == REASON_PREEMPTED &&
+        !event->job->faults->len)
         CHECK(cluster_find_class(books->world->cluster, event->job->class_name ?: "normal")
                   ->preemptable);
     if (event->kind == EVENT_EXITED)
         books->passed[event->job_id - 1] += event->exited.verdict == VERDICT_PASSED;
+    if (event->kind == EVENT_FAULT)
+        books->fired[event->job_id - 1] += !event->fault.undone;
     if (event->kind == EVENT_STATUS)
         status_check(books, &event->status);
     if (event->kind == EVENT_FINISHED)
         finish_check(books, event);
 }
 
-static uint64_t history_play(uint32_t seed) {
-    g_autoptr(World) world = world_new(seed);
+static uint64_t history_play(uint32_t seed, bool faulty) {
+    g_autoptr(World) world = world_new(seed, faulty);
     Books *books = &(Books){world};
     g_autoptr(Simulator) simulator = simulator_new(world->cluster, on_event, books);
     simulator_play(simulator, world->jobs, NEVER);
@@ -80,8 +86,10 @@ static uint64_t history_play(uint32_t seed) {
 
 /* One in ten is played twice. */
 static void seed_check(uint32_t seed) {
-    uint64_t digest = history_play(seed);
-    g_assert(seed % 10 || history_play(seed) == digest);
+    for (int faulty = 0; faulty <= 1; faulty++) {
+        uint64_t digest = history_play(seed, faulty);
+        g_assert(seed % 10 || history_play(seed, faulty) == digest);
+    }
 }
 
 int main(int argc, char **argv) {

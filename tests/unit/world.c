@@ -70,7 +70,27 @@ static void task_write(const World *world, int place) {
                         ", estimate: 20s}\n|, timeout: 4s, retries: 1}\n");
 }
 
-static void job_write(const World *world) {
+/* Those that would leave a job with no end are always undone. */
+static void faults_write(const World *world, int tasks) {
+    choose(world, "||retries: 1\n");
+    g_string_append(world->text, "faults: [");
+    for (int faults = world_roll(world, 4); faults--;) {
+        if (world_roll(world, 3)) {
+            choose(world, "{kill: t|{kill: t|{for: 2s, kill: t|{preempt: t|{for: 1s, preempt: "
+                          "t|{for: 3s, pause: t");
+            g_string_append_printf(world->text, "%d", world_roll(world, tasks));
+            choose(world, "|.0");
+        } else {
+            choose(world, "{fail_node: n1|{pause_node: n1");
+            choose(world, ", for: 1s|, for: 5s");
+        }
+        choose(world, "|||, after: t0");
+        choose(world, "},|, at: 1s},|, at: 3s},");
+    }
+    g_string_append(world->text, "]\n");
+}
+
+static void job_write(const World *world, bool faulty) {
     choose(world, "---\nuser: u1\n|---\nuser: u2\n");
     choose(world,
            "|class: background\n|class: heavy\n|class: heavy\n|class: light\n|class: light\n|"
@@ -79,17 +99,20 @@ static void job_write(const World *world) {
     choose(world, "||||gang: true\n");
     choose(world, "||||||||on_failure: stop\n|on_failure: continue\n|timeout: 15s\n");
     g_string_append(world->text, "tasks:\n");
-    for (int place = 0, count = 1 + world_roll(world, 3); place < count; place++)
+    int tasks = 1 + world_roll(world, 3);
+    for (int place = 0; place < tasks; place++)
         task_write(world, place);
+    if (faulty)
+        faults_write(world, tasks);
 }
 
-World *world_new(uint32_t seed) {
+World *world_new(uint32_t seed, bool faulty) {
     World *world = g_new(World, 1);
     *world = (World){g_rand_new_with_seed(seed), g_string_new(NULL), cluster_new(), job_new(),
                      g_ptr_array_new_with_free_func((GDestroyNotify)job_free)};
     cluster_write(world);
     for (int jobs = 2 + world_roll(world, 6); jobs--;)
-        job_write(world);
+        job_write(world, faulty);
     const Value *all = documents_parse(world->text->str, world->model->arena, NULL);
     world_assert(world, all && cluster_file_read(world->cluster, all->items, "/", NULL));
     world_assert(world, cluster_settle(world->cluster, &(ClusterOptions){0}, (Amount){0}, NULL));

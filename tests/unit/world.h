@@ -12,7 +12,7 @@ typedef struct {
     GPtrArray *jobs;
 } World;
 
-World *world_new(uint32_t seed);
+World *world_new(uint32_t seed, bool faulty);
 void world_free(World *world);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(World, world_free)
 

@@ -1,0 +1,79 @@
+/* skerry kill, pause, resume and cancel. Each returns once it has had its effect. */
+#include <signal.h>
+
+#include "conf/error.h"
+#include "runner/commands/visit.h"
+#include "runner/report/text.h"
+
+static const Key KILL_KEYS[] = {
+    {"signal", 's', KEY_TEXT, 0, .placeholder = "SIG",
+     .help = "a name or a number; KILL follows after the grace (default: KILL)"},
+    {0},
+};
+
+static int signal_parse(const char *text, GError **error) {
+    const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    int64_t number = 0;
+    g_ascii_string_to_signed(text, 10, 1, NSIG - 1, &number, NULL);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigabbrev_np(signal) && g_ascii_strcasecmp(name, sigabbrev_np(signal)) == 0)
+            number = signal;
+    if (number == SIGSTOP || number == SIGCONT)
+        return error_set(error, "--signal: for %s, use `skerry %s`", text,
+                         number == SIGSTOP ? "pause" : "resume");
+    return (int)number
+               ?: error_set(error, "--signal: \"%s\" is not a signal, such as TERM or 15", text);
+}
+
+static int control_main(const Command *command, char **words, GError **error) {
+    g_auto(Visit) visit = {0};
+    const char *typed = NULL;
+    const OptionGroup groups[] = {
+        {"Options", VISIT_KEYS, &visit},
+        {NULL, command == &COMMAND_KILL ? KILL_KEYS : NULL, (void *)&typed},
+        {0}};
+    Target target = {0};
+    int signal = 0;
+    if (!visit_open(&visit, command, groups, words, 1, 1, error) ||
+        (typed && !(signal = signal_parse(typed, error))) || !visit_read(&visit, error) ||
+        !(command == &COMMAND_CANCEL ? visit_find_job(&visit, *visit.words, &target.job, error)
+                                     : visit_find(&visit, *visit.words, &target, error)))
+        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+    g_autofree char *method = g_strconcat("job.", command->name, NULL);
+    json_auto_t *result =
+        visit_call(&visit, method,
+                   json_pack("{sI so* so*}", "job", (json_int_t)target.job->place + 1, "target",
+                             target.copies ? text_json(target.copies) : NULL, "signal",
+                             signal ? json_integer(signal) : NULL),
+                   error);
+    return result ? EXIT_SUCCESS : STATUS_REFUSED;
+}
+
+static int kill_main(char **words, GError **error) {
+    return control_main(&COMMAND_KILL, words, error);
+}
+
+static int pause_main(char **words, GError **error) {
+    return control_main(&COMMAND_PAUSE, words, error);
+}
+
+static int resume_main(char **words, GError **error) {
+    return control_main(&COMMAND_RESUME, words, error);
+}
+
+static int cancel_main(char **words, GError **error) {
+    return control_main(&COMMAND_CANCEL, words, error);
+}
+
+const Command COMMAND_KILL = {"kill", "kill containers of a live run, as a fault",
+                              "skerry kill [--run RUN] [--signal SIG] JOB[/TASK[.INDEX]]",
+                              kill_main};
+
+const Command COMMAND_PAUSE = {"pause", "freeze containers of a live run",
+                               "skerry pause [--run RUN] JOB[/TASK[.INDEX]]", pause_main};
+
+const Command COMMAND_RESUME = {"resume", "let frozen containers go on",
+                                "skerry resume [--run RUN] JOB[/TASK[.INDEX]]", resume_main};
+
+const Command COMMAND_CANCEL = {"cancel", "stop a job of a live run",
+                                "skerry cancel [--run RUN] JOB", cancel_main};

@@ -1,0 +1,214 @@
+/* skerry status and skerry why: how a run's jobs stand, and what keeps them from going on. */
+#include <inttypes.h>
+
+#include "runner/commands/visit.h"
+#include "runner/report/text.h"
+
+enum { NAME_COLUMNS_MOST = 40 };
+
+/* What only a live run knows; or NULL. */
+static json_t *survey_take(const Visit *visit, const JobRecord *job) {
+    json_t *params = job ? json_pack("{sI}", "job", (json_int_t)job->place + 1) : json_object();
+    if (visit->client)
+        return client_call(visit->client, "run.survey", params, VISIT_PATIENCE_MS, NULL);
+    json_decref(params);
+    return NULL;
+}
+
+static bool survey_has_paused(json_t *survey, const char *container) {
+    size_t i = 0;
+    json_t *id = NULL;
+    json_array_foreach (json_object_get(survey, "paused"), i, id)
+        if (g_str_equal(json_string_value(id), container))
+            return true;
+    return false;
+}
+
+static const char *copy_state(const Visit *visit, const CopyRecord *copy, json_t *survey) {
+    const AttemptRecord *last = copy_record_last(copy);
+    bool held = last && last->end_ms == UNKNOWN;
+    if (copy->asked && !held)
+        return last->stage == EVENT_EXITED ? "exited" : "released";
+    if (copy->decided || copy->job->result || !last)
+        return VERDICT_NAMES[copy->verdict];
+    if (!visit->client)
+        return "unfinished";
+    if (!held)
+        return "waiting";
+    if (survey_has_paused(survey, last->container))
+        return "paused";
+    return last->stage == EVENT_READY     ? "running"
+           : last->stage == EVENT_STARTED ? "starting"
+                                          : "allocated";
+}
+
+static json_t *copy_json(const Visit *visit, const CopyRecord *copy, json_t *survey) {
+    const AttemptRecord *last = copy_record_last(copy);
+    bool over = !last || last->end_ms != UNKNOWN || copy->decided;
+    json_t *object =
+        json_pack("{ss ss ss ss?}", "name", copy->name, "task", copy->task, "state",
+                  copy_state(visit, copy, survey), "message", over ? copy->message : NULL);
+    if (last)
+        json_object_update_new(
+            object,
+            json_pack("{ss sI ss so sI so so so}", "container", last->container, "attempt",
+                      (json_int_t)last->number, "node", last->node, "pid",
+                      last->pid == UNKNOWN ? json_null() : json_integer(last->pid), "memory_bytes",
+                      (json_int_t)last->amount.memory_bytes, "cores",
+                      cores_json(last->amount.millicores), "ports",
+                      json_loads(last->ports ?: "{}", 0, NULL), "dir", text_json(last->dir)));
+    return object;
+}
+
+static json_t *job_json(const Visit *visit, const JobRecord *job, json_t *survey) {
+    json_t *copies = json_array();
+    g_autoptr(GPtrArray) all = target_list(&(Target){job});
+    for (size_t i = 0; i < all->len; i++)
+        json_array_append_new(copies, copy_json(visit, all->pdata[i], survey));
+    const char *state = job->result
+                            ?: !visit->client                   ? "unfinished"
+                           : all->len || !job->submitted_copies ? "running"
+                                                                : "waiting";
+    g_autofree char *problem = job->result || !visit->client ? job_record_problem(job) : NULL;
+    return json_pack("{sI ss ss ss? ss? sI so}", "job", (json_int_t)job->place + 1, "job_name",
+                     job->name, "state", state, "cause", job->cause, "problem", problem,
+                     "unstarted", (json_int_t)MAX(job->submitted_copies - job->copies->len, 0),
+                     "copies", copies);
+}
+
+static void copy_print(json_t *copy, int width) {
+    g_autoptr(GString) rest = g_string_new(json_text(copy, "node"));
+    const char *key = NULL;
+    json_t *port = NULL;
+    if (json_count(copy, "attempt") > 1)
+        g_string_append_printf(rest, ", attempt %" PRId64, json_count(copy, "attempt"));
+    if (!*json_text(copy, "message")) {
+        g_string_append_printf(rest, ", %s", size_format(json_count(copy, "memory_bytes")).text);
+        if (json_count(copy, "pid"))
+            g_string_append_printf(rest, ", pid %" PRId64, json_count(copy, "pid"));
+        json_object_foreach(json_object_get(copy, "ports"), key, port) g_string_append_printf(
+            rest, ", %s port %" PRId64, key, (int64_t)json_integer_value(port));
+    } else if (!g_str_equal(json_text(copy, "state"), VERDICT_NAMES[VERDICT_PASSED])) {
+        g_string_append_printf(rest, "%s%s", rest->len ? ": " : "", json_text(copy, "message"));
+    }
+    line_print(stdout, "  %-*s  %-9s  %s", width, json_text(copy, "name"), json_text(copy, "state"),
+               rest->str);
+}
+
+static void job_print(json_t *job, json_t *waits) {
+    size_t i = 0;
+    json_t *item = NULL;
+    json_t *const lists[] = {json_object_get(job, "copies"), waits};
+    int width = 0;
+    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
+        json_array_foreach (lists[list], i, item)
+            width = MAX(width, (int)MIN(strlen(json_text(item, list ? "task" : "name")),
+                                        NAME_COLUMNS_MOST));
+    line_print(stdout, "job %" PRId64 ", %s: %s", json_count(job, "job"),
+               json_text(job, "job_name"), json_text(job, "state"));
+    json_array_foreach (lists[0], i, item)
+        copy_print(item, width);
+    json_array_foreach (waits, i, item)
+        if (g_str_equal(json_text(item, "job_name"), json_text(job, "job_name")))
+            line_print(stdout, "  %-*s  waiting    %" PRId64 " to start: %s", width,
+                       json_text(item, "task"), json_count(item, "copies"),
+                       json_text(json_array_get(json_object_get(item, "reasons"), 0), "message"));
+    if (*json_text(job, "problem"))
+        line_print(stdout, "  %s", json_text(job, "problem"));
+}
+
+static bool visit_begin(Visit *visit, const Command *command, char **words, size_t least,
+                        const JobRecord **job, GError **error) {
+    const OptionGroup groups[] = {
+        {"Options", VISIT_KEYS, visit}, {NULL, VISIT_JSON_KEYS, visit}, {0}};
+    return visit_open(visit, command, groups, words, least, 1, error) && visit_read(visit, error) &&
+           (!*visit->words || visit_find_job(visit, *visit->words, job, error));
+}
+
+static int status_main(char **words, GError **error) {
+    g_auto(Visit) visit = {0};
+    const JobRecord *only = NULL;
+    if (!visit_begin(&visit, &COMMAND_STATUS, words, 0, &only, error))
+        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+    json_auto_t *survey = survey_take(&visit, only);
+    json_t *waits = json_object_get(survey, "waiting");
+    json_t *jobs = json_array();
+    const char *socket = visit.client ? client_socket(visit.client) : NULL;
+    json_auto_t *status =
+        json_pack("{so sb so so so}", "run", text_json(visit.run), "live", socket != NULL, "socket",
+                  text_json(socket), "jobs", jobs, "waiting", json_incref(waits) ?: json_array());
+    for (size_t i = 0; i < visit.record->jobs->len; i++)
+        if (!only || only->place == i)
+            json_array_append_new(jobs, job_json(&visit, visit.record->jobs->pdata[i], survey));
+    if (visit.json) {
+        json_print(status);
+        return EXIT_SUCCESS;
+    }
+    line_print(stdout, "run %s: %s%s", visit.run, socket ? "live, on the socket " : "ended",
+               socket ?: "");
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        job_print(json_array_get(jobs, i), waits);
+    return EXIT_SUCCESS;
+}
+
+/* For a job that is over, the question is why it ended as it did. */
+static GPtrArray *ending_explain(const Record *record, const JobRecord *job) {
+    GPtrArray *lines = job_record_faults(record, job);
+    for (size_t i = 0; i < lines->len; i++) {
+        g_autofree char *fault = lines->pdata[i];
+        lines->pdata[i] = g_strconcat("Fault: ", fault, NULL);
+    }
+    if (job->cause_message)
+        g_ptr_array_add(lines, g_strconcat("The first to fail: ", job->cause_message, NULL));
+    for (size_t i = 0; i < job->copies->len; i++) {
+        const CopyRecord *copy = job->copies->pdata[i];
+        if (copy->verdict == VERDICT_NOT_RUN && copy->last)
+            g_ptr_array_add(lines, g_strdup(copy->message));
+    }
+    char *problem = job_record_problem(job);
+    if (problem)
+        g_ptr_array_add(lines, problem);
+    return lines;
+}
+
+static int why_main(char **words, GError **error) {
+    g_auto(Visit) visit = {0};
+    const JobRecord *job = NULL;
+    if (!visit_begin(&visit, &COMMAND_WHY, words, 1, &job, error) || !job)
+        return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+    bool over = job->result || !visit.client;
+    json_auto_t *survey = over ? NULL
+                               : client_call(visit.client, "run.survey",
+                                             json_pack("{sI}", "job", (json_int_t)job->place + 1),
+                                             VISIT_PATIENCE_MS, error);
+    if (*error)
+        return STATUS_REFUSED;
+    g_autoptr(GPtrArray) lines = over ? ending_explain(visit.record, job) : g_ptr_array_new();
+    json_t *notes = json_array();
+    json_auto_t *answer =
+        json_pack("{ss ss? so so}", "job_name", job->name, "result", job->result, "waiting",
+                  json_incref(json_object_get(survey, "waiting")) ?: json_array(), "notes", notes);
+    const char *text = json_text(survey, "text");
+    if (!visit.json && *text)
+        printf("%s", text + 1);
+    else if (!visit.json)
+        line_print(stdout, "%s waits for nothing: %s%s.", job->name,
+                   job->result ? "it has finished, as "
+                   : over      ? "its run is not live"
+                               : "all that is left of it runs",
+                   job->result ?: "");
+    for (size_t i = 0; i < lines->len; i++) {
+        json_array_append_new(notes, text_json(lines->pdata[i]));
+        if (!visit.json)
+            line_print(stdout, "  %s", (char *)lines->pdata[i]);
+    }
+    if (visit.json)
+        json_print(answer);
+    return EXIT_SUCCESS;
+}
+
+const Command COMMAND_STATUS = {"status", "show a run's jobs and their containers",
+                                "skerry status [--run RUN] [--json] [JOB]", status_main};
+
+const Command COMMAND_WHY = {"why", "say what a job waits for, or why it failed",
+                             "skerry why [--run RUN] [--json] JOB", why_main};

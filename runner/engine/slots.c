@@ -1,0 +1,72 @@
+/* Slots. A port is taken when it is first needed, by its copy or by one that must know of it. */
+#include <inttypes.h>
+
+#include "conf/wiring.h"
+#include "runner/engine/state.h"
+
+typedef struct {
+    const Engine *engine;
+    TaskState *own;
+    GError *error;
+} Finding;
+
+/* Tasks that talk keep their ports to the job's end, and the others give theirs back. */
+bool slots_admit(const Engine *engine, const Job *job, GError **error) {
+    PortRange range = engine->cluster->ports;
+    size_t needed = 0;
+    for (size_t place = 0; place < job->tasks->len; place++) {
+        const Task *task = job_task(job, place);
+        needed = job->talks || job_may_restart(job) ? needed + wiring_slots(job, task)
+                                                    : MAX(needed, strings_count(task->ports));
+    }
+    return (int64_t)needed <= range.last - range.first + 1 ||
+           refusal_set(error, REFUSAL_TOO_LARGE,
+                       "%s needs %zu ports, but the cluster's \"ports\" are only %" PRId64
+                       "-%" PRId64 ".",
+                       job->name, needed, range.first, range.last);
+}
+
+static int port_find(void *context, const Task *task, size_t slot) {
+    Finding *finding = context;
+    const EngineHooks *hooks = &finding->engine->hooks;
+    JobState *job = finding->own->job;
+    TaskState *state = task->asked ? finding->own : &job->tasks[task - job_task(job->job, 0)];
+    state->ports = state->ports ?: g_hash_table_new(NULL, NULL);
+    int port = GPOINTER_TO_INT(g_hash_table_lookup(state->ports, GSIZE_TO_POINTER(slot)));
+    if (!port && !finding->error && (port = hooks->take_port(hooks->context, &finding->error)))
+        g_hash_table_insert(state->ports, GSIZE_TO_POINTER(slot), GINT_TO_POINTER(port));
+    return port;
+}
+
+void slots_wire(const Engine *engine, TaskState *state, Allocation *allocation) {
+    Finding finding = {engine, state};
+    size_t count = strings_count(state->task->ports);
+    int *ports = count ? arena_adopt(allocation->arena, g_new(int, count)) : NULL;
+    for (size_t i = 0; i < count; i++)
+        ports[i] = port_find(&finding, state->task, allocation->index * count + i);
+    allocation->ports = ports;
+    allocation->wiring = wiring_variables(allocation->job, state->task, allocation->index,
+                                          &(PortFinder){&finding, port_find}, allocation->arena);
+    if (finding.error)
+        allocation->unwired = arena_copy(allocation->arena, finding.error->message);
+    g_clear_error(&finding.error);
+}
+
+static void port_give(void *slot, void *port, void *engine) {
+    (void)slot;
+    const EngineHooks *hooks = &((const Engine *)engine)->hooks;
+    hooks->give_port(hooks->context, GPOINTER_TO_INT(port));
+}
+
+void slots_free(const Engine *engine, TaskState *state, int64_t index) {
+    if (state->ports && index == UNKNOWN) {
+        g_hash_table_foreach(state->ports, port_give, (void *)engine);
+        g_clear_pointer(&state->ports, g_hash_table_unref);
+    }
+    size_t count = state->ports ? strings_count(state->task->ports) : 0;
+    for (size_t slot = index * count; slot < (index + 1) * count; slot++) {
+        void *port = NULL;
+        if (g_hash_table_steal_extended(state->ports, GSIZE_TO_POINTER(slot), NULL, &port))
+            port_give(NULL, port, (void *)engine);
+    }
+}

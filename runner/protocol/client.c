@@ -1,0 +1,86 @@
+/* The client. */
+#include "runner/protocol/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/report/text.h"
+#include "runner/store/run_folder.h"
+
+struct Client {
+    struct sockaddr_un address;
+    FILE *file;
+    json_int_t calls;
+};
+
+/* The link of a run that was killed stays, and another user could then take its socket's path. */
+Client *client_open(const char *run) {
+    g_autofree char *link = g_build_filename(run, RUN_SOCKET, NULL);
+    Client client = {{AF_UNIX}};
+    if (readlink(link, client.address.sun_path, sizeof client.address.sun_path - 1) < 0)
+        return NULL;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct ucred peer;
+    if (connect(fd, &client.address, sizeof client.address) == 0 &&
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+        (peer.uid == geteuid() || geteuid() == 0) && (client.file = fdopen(fd, "r")))
+        return g_memdup2(&client, sizeof client);
+    close(fd);
+    return NULL;
+}
+
+void client_free(Client *client) {
+    (void)fclose(client->file);
+    g_free(client);
+}
+
+const char *client_socket(const Client *client) {
+    return client->address.sun_path;
+}
+
+static bool client_await(const Client *client, short events, int ms) {
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fileno(client->file), events}, 1, ms)) != 0;
+}
+
+/* An earlier call that was given up on may still be answered. */
+static json_t *answer_read(const Client *client) {
+    g_autofree char *line = NULL;
+    size_t room = 0;
+    while (getline(&line, &room, client->file) > 0) {
+        json_auto_t *answer = json_loads(line, 0, NULL);
+        json_t *id = json_object_get(answer, "id");
+        if (json_is_null(id) || json_integer_value(id) == client->calls)
+            return g_steal_pointer(&answer);
+    }
+    return NULL;
+}
+
+json_t *client_call(Client *client, const char *method, json_t *params, int patience_ms,
+                    GError **error) {
+    json_auto_t *call = json_pack("{ss sI ss so?}", "jsonrpc", "2.0", "id", ++client->calls,
+                                  "method", method, "params", params);
+    g_autoptr(GString) line = g_string_new(NULL);
+    json_append_line(line, call);
+    send(fileno(client->file), line->str, line->len, MSG_NOSIGNAL);
+    bool heard = client_await(client, POLLIN, patience_ms);
+    json_auto_t *answer = heard ? answer_read(client) : NULL;
+    json_t *result = json_object_get(answer, "result");
+    const char *message =
+        json_string_value(json_object_get(json_object_get(answer, "error"), "message"));
+    if (!result)
+        error_set(
+            error, "%s",
+            message
+                ?: heard
+                   ? "the run ended before it answered"
+                   : "the run does not answer: it is stopped, or its output is not being read");
+    return json_incref(result);
+}
+
+bool client_linger(Client *client, int ms) {
+    return !client_await(client, POLLRDHUP, ms);
+}

@@ -1,0 +1,21 @@
+/* Calls a live run, and waits for its answer. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+typedef struct Client Client;
+
+/* NULL unless the run in that folder is live. */
+Client *client_open(const char *run);
+void client_free(Client *client);
+
+const char *client_socket(const Client *client);
+
+/* Takes over `params`. `patience_ms` is -1 for no limit. Returns the result. */
+json_t *client_call(Client *client, const char *method, json_t *params, int patience_ms,
+                    GError **error);
+
+/* Waits that long, and says whether the run is still live. */
+bool client_linger(Client *client, int ms);

@@ -1,0 +1,177 @@
+/* The server. It never waits for a client, and drops one that lets too many answers pile up. */
+#include "runner/protocol/server.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/store/run_folder.h"
+
+enum { CHUNK_BYTES = 65536, CONNECTIONS_PER_ORIGIN = 128 };
+
+typedef struct {
+    uv_pipe_t pipe;
+    Server *server;
+    Session *session;
+    char *origin; /* its container's id; or NULL */
+    GString *unsent;
+    GString *sending; /* or NULL */
+    uv_write_t write;
+    bool ended;  /* it will send no more */
+    bool broken; /* nor take any */
+} Connection;
+
+struct Server {
+    uv_pipe_t pipe;
+    const Service *service;
+    const Keepers *keepers;
+    char *link;
+    GQueue connections;
+    char chunk[CHUNK_BYTES];
+};
+
+static void connection_closed(uv_handle_t *pipe) {
+    Connection *connection = pipe->data;
+    g_string_free(connection->unsent, true);
+    g_free(connection->origin);
+    g_free(connection);
+}
+
+static void connection_close(Connection *connection) {
+    g_queue_remove(&connection->server->connections, connection);
+    g_clear_pointer(&connection->session, session_free);
+    uv_close((uv_handle_t *)&connection->pipe, connection_closed);
+}
+
+static void chunk_lend(uv_handle_t *pipe, size_t wish, uv_buf_t *buffer) {
+    (void)wish;
+    *buffer = uv_buf_init(((Connection *)pipe->data)->server->chunk, CHUNK_BYTES);
+}
+
+/* One chunk a turn, so that no client keeps the engine from its other work. */
+static void connection_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *buffer) {
+    Connection *connection = pipe->data;
+    connection->ended = size < 0;
+    session_feed(connection->session, size < 0 ? "\n" : buffer->base, size < 0 ? 1 : size);
+    if (size < 0 || size == CHUNK_BYTES || session_is_waiting(connection->session))
+        uv_read_stop(pipe);
+}
+
+/* A caller that is gone can't be placed, and may have left its socket to one in a sandbox. */
+static bool connection_admit(Connection *connection) {
+    Server *server = connection->server;
+    struct ucred peer;
+    int fd = -1;
+    const Allocation *origin = NULL;
+    uv_fileno((uv_handle_t *)&connection->pipe, &fd);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        !keepers_find(server->keepers, peer.pid, &origin))
+        return false;
+    connection->origin = origin ? g_strdup(origin->id) : NULL;
+    int others = 0;
+    for (const GList *link = server->connections.head; link; link = link->next)
+        others += g_strcmp0(((const Connection *)link->data)->origin, connection->origin) == 0;
+    if (others >= CONNECTIONS_PER_ORIGIN)
+        return false;
+    connection->session = session_new(server->service, peer.pid, origin);
+    g_queue_push_tail(&server->connections, connection);
+    return true;
+}
+
+static void connection_accept(uv_stream_t *pipe, int status) {
+    if (status < 0)
+        return;
+    Connection *connection = g_new(Connection, 1);
+    *connection = (Connection){.server = pipe->data, .unsent = g_string_new(NULL)};
+    uv_pipe_init(pipe->loop, &connection->pipe, false);
+    connection->pipe.data = connection;
+    if (uv_accept(pipe, (uv_stream_t *)&connection->pipe) < 0 || !connection_admit(connection))
+        connection_close(connection);
+}
+
+/* The link is only for commands to find it by, so a folder that can have none still gets its run.
+ */
+Server *server_open(uv_loop_t *loop, const char *path, const Service *service,
+                    const Keepers *keepers, GError **error) {
+    Server *server = g_new0(Server, 1);
+    server->service = service;
+    server->keepers = keepers;
+    server->link = g_build_filename(service->run, RUN_SOCKET, NULL);
+    uv_pipe_init(loop, &server->pipe, false);
+    server->pipe.data = server;
+    int status = uv_pipe_bind(&server->pipe, path)
+                     ?: (chmod(path, 0600) < 0 ? -errno
+                                               : uv_listen((uv_stream_t *)&server->pipe, SOMAXCONN,
+                                                           connection_accept));
+    if (status < 0) {
+        error_set(error, "cannot listen on %s: %s", path, g_strerror(-status));
+        server_close(server);
+        return NULL;
+    }
+    if (g_file_test(server->link, G_FILE_TEST_IS_SYMLINK))
+        unlink(server->link);
+    if (symlink(path, server->link) < 0)
+        g_clear_pointer(&server->link, g_free);
+    return server;
+}
+
+static void server_closed(uv_handle_t *pipe) {
+    g_free(pipe->data);
+}
+
+void server_close(Server *server) {
+    if (server->link)
+        unlink(server->link);
+    g_free(server->link);
+    while (server->connections.length)
+        connection_close(g_queue_peek_head(&server->connections));
+    uv_close((uv_handle_t *)&server->pipe, server_closed);
+}
+
+bool server_serve(Server *server) {
+    bool due = false;
+    for (const GList *link = server->connections.head, *next; link; link = next) {
+        next = link->next;
+        Connection *connection = link->data;
+        due |= session_serve(connection->session, connection->unsent);
+        connection->broken |= connection->unsent->len > SESSION_UNSENT_MOST_BYTES;
+        bool waits = session_is_waiting(connection->session);
+        bool done = connection->ended && !waits && !connection->unsent->len && !connection->sending;
+        if (connection->broken || done) {
+            connection_close(connection);
+            due = true;
+        } else if (!connection->ended && !waits) {
+            uv_read_start((uv_stream_t *)&connection->pipe, chunk_lend, connection_read);
+        }
+    }
+    return due;
+}
+
+static void connection_written(uv_write_t *write, int status) {
+    Connection *connection = write->handle->data;
+    g_string_free(g_steal_pointer(&connection->sending), true);
+    connection->broken |= status < 0;
+}
+
+bool server_send(Server *server) {
+    bool more = false;
+    for (const GList *link = server->connections.head; link; link = link->next) {
+        Connection *connection = link->data;
+        if (connection->sending)
+            continue;
+        more |= !connection->ended && session_tell(connection->session, connection->unsent);
+        if (!connection->unsent->len)
+            continue;
+        uv_buf_t buffer = {connection->unsent->str, connection->unsent->len};
+        if (uv_write(&connection->write, (uv_stream_t *)&connection->pipe, &buffer, 1,
+                     connection_written) < 0) {
+            more = connection->broken = true;
+            continue;
+        }
+        connection->sending = connection->unsent;
+        connection->unsent = g_string_new(NULL);
+    }
+    return more;
+}

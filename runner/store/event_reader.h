@@ -1,0 +1,22 @@
+/* Reads a run's events, which may still be being written. A line that is cut short is left for
+ * later. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdint.h>
+
+typedef struct EventReader EventReader;
+
+EventReader *event_reader_open(const char *run, GError **error);
+void event_reader_free(EventReader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EventReader, event_reader_free)
+
+/* `offset` is where a line starts, or will. */
+void event_reader_seek(EventReader *reader, int64_t offset);
+
+/* Lasts until the next call. NULL, with no error, if there is no more for now. */
+json_t *event_reader_next(EventReader *reader, GError **error);
+
+/* That event as it was written, with its line end. */
+const char *event_reader_line(const EventReader *reader);
