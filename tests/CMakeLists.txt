@@ -43,7 +43,7 @@ endforeach()
 
 # Any build compiles the fuzz targets, so that they keep up with the readers.
 add_custom_target(fuzz)
-foreach(reader size time job_file cluster_file listing profile junit)
+foreach(reader size time job_file cluster_file listing profile junit protocol)
   if(SKERRY_FUZZ)
     add_executable(fuzz_${reader} fuzz/fuzz_${reader}.c)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
