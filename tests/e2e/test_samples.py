@@ -1,9 +1,9 @@
-"""The sample suite, and the examples for CI."""
+"""The samples, and the examples for CI."""
 import shutil
 from xml.etree import ElementTree
 
 import pytest
-from harness import BUILD, ROOT, module, need
+from harness import JAR, ROOT, module, need
 
 SAMPLES = ROOT / "samples"
 
@@ -15,9 +15,8 @@ def test_the_job_file(skerry):
 
 
 def shell(skerry, script, **variables):
-    path = f"{BUILD / 'bin'}:{skerry.env['PATH']}"
     return skerry.spawn("sh", "-ec", script, cwd=skerry.folder / "samples/suite",
-                        env={**skerry.env, "PATH": path, **variables}).finish()
+                        env={**skerry.env, **variables}).finish()
 
 
 @pytest.mark.parametrize("name", ["github-actions.yml", "gitlab-ci.yml"])
@@ -37,3 +36,72 @@ def test_the_steps_of_a_ci_example_run_the_cmake_project(skerry, name):
     assert len(reasons) == 12
     assert {name: why for name, why in reasons if why} == {"eats-memory": ["oom"],
                                                            "hangs": ["timeout"]}
+
+
+WORD_COUNT = ["-f", SAMPLES / "wordcount/wordcount.yaml", "--file", JAR]
+
+
+def check_word_count(run):
+    assert (run.status, run.printed("coordinator").splitlines()[-1]) == (
+        0, "counted 90000 of 90000 words: the result is right"), run.err
+    assert {event["node"] for event in run.events("allocated")[1:4]} == {"n1", "n2", "n3"}
+    assert "another will count its chunk" in run.printed("coordinator")
+
+
+def check_driver(run):
+    assert (run.status, run.printed("driver").splitlines()) == (0, [
+        "the pool has 1", "replacing squarer.2", "the pool has 4", "the pool has 2",
+        "the squares add up to 328350"]), run.err
+    assert [event["reason"] for event in run.events("released")].count("released") == 2
+
+
+def check_etcd(run):
+    assert run.status == 0 and 'the key holds "skerry"' in run.printed("failover"), run.err
+    assert sorted(event["reason"] for event in run.events("exited")) == [
+        "exit", "fault", "stopped", "stopped"]
+
+
+DISTRIBUTED = [
+    pytest.param(WORD_COUNT, check_word_count, ["java"], id="wordcount"),
+    pytest.param(["-f", SAMPLES / "driver/driver.yaml"], check_driver, [], id="driver"),
+    pytest.param(["-f", SAMPLES / "etcd/etcd.yaml"], check_etcd, ["etcd", "etcdctl"], id="etcd",
+                 marks=pytest.mark.etcd)]
+
+
+@pytest.mark.parametrize("words, check, programs", DISTRIBUTED)
+def test_a_distributed_sample(skerry, words, check, programs):
+    need(*programs)
+    check(skerry.run(*words))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("words, check, programs", DISTRIBUTED)
+def test_a_distributed_sample_fifty_times_with_four_at_once(skerry, words, check, programs):
+    need(*programs)
+    for _ in range(50):
+        for run in [skerry.start(*words) for _ in range(4)]:
+            check(run.finish())
+        assert not skerry.leftovers()
+
+
+def test_the_word_count_without_recovery_fails_and_says_why(skerry):
+    need("java")
+    run = skerry.run(*WORD_COUNT, "-eRECOVERY=off", "--junit", "-", "--html", "a.html")
+    assert run.status == 1 and run.events("finished")[0]["cause"] == "coordinator"
+    [failure] = ElementTree.fromstring(run.out).iter("failure")
+    for report in run.err, failure.text, (skerry.folder / "a.html").read_text():
+        assert "fail_node n2 at" in report and "on n2: recovery is off" in report
+        assert "the result is WRONG" in report
+
+
+@pytest.mark.build
+def test_the_tutorial(skerry):
+    job, client, _, faults, _ = (block.partition("\n")[2] for block in
+                                 (ROOT / "docs/tutorial.md").read_text().split("```")[1::2])
+    skerry.write("client.py", client)
+    assert skerry.job(job).counts == {"passed": 3}
+    job = job.replace("after: [web]", "after: [web, crash]") + faults
+    for fault in "kill: web.0", "fail_node: n1":
+        run = skerry.job(job.replace("kill: web.0", fault))
+        assert (run.status, run.printed("client").split()[1:3]) == (0, ["is", "down"])
+    assert skerry.job(job.replace("web.0", "web")).status == 1
