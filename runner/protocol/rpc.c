@@ -7,10 +7,28 @@
 
 enum { PARAMS_VALUES_MAX = 1000000 };
 
+/* From a call whose whole numbers were read as reals. */
+static json_t *id_recover(json_t *call) {
+    json_t *id = json_object_get(call, "id");
+    if (json_is_real(id) && ABS(json_real_value(id)) < (double)INT64_MAX)
+        json_object_set_new(call, "id", id = json_integer((json_int_t)json_real_value(id)));
+    return id ?: json_null();
+}
+
 bool rpc_parse(const char *line, size_t size, Rpc *rpc, GError **error) {
     json_error_t fault;
     *rpc = (Rpc){json_loadb(line, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &fault),
                  json_null(), .code = RPC_PARSE_ERROR};
+    if (!rpc->whole && (json_error_code(&fault) == json_error_numeric_overflow ||
+                        json_error_code(&fault) == json_error_null_character)) {
+        rpc->whole = json_loadb(line, size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+        rpc->id = id_recover(rpc->whole);
+        rpc->code = RPC_INVALID_PARAMS;
+        return error_set(
+            error,
+            "a number must fit in 64 bits with a sign, and a string can't hold NUL: see byte %d",
+            fault.position);
+    }
     if (!rpc->whole)
         return error_set(error, "this line is not JSON: %s, at byte %d", fault.text,
                          fault.position);

@@ -99,10 +99,11 @@ static Job *job_make_outside(pid_t pid) {
     size_t size = 0;
     if (!g_file_get_contents(path, &text, &size, NULL))
         return job;
-    GPtrArray *settings = g_ptr_array_new_null_terminated(1, NULL, true);
+    GPtrArray *settings = g_ptr_array_new();
     for (char *at = arena_adopt(job->arena, text); at < text + size; at += strlen(at) + 1)
         if (strchr(at, '='))
             g_ptr_array_add(settings, at);
+    g_ptr_array_add(settings, NULL);
     job->environment = arena_adopt(job->arena, g_ptr_array_free(settings, false));
     return job;
 }

@@ -39,6 +39,8 @@ def test_bad_params_are_named(skerry):
             ("request", {"memory": 512}, "unit"), ("request", {"count": 0}, "count"),
             ("request", {"ports": ["a-b", "a_b"]}, "clash"),
             ("progress", {"remaining": 1, "item_ms": "1s"}, "item_ms"),
+            ("launch", {**container, "config": 2 ** 64}, "64 bits"),
+            ("launch", {**container, "config": "a\0"}, "NUL"),
             ("launch", container, 'needs "command"'),
             ("launch", {**container, "command": "true", "files": ["gone"]}, "gone"),
             ("launch", {**container, "command": ["${SKERRY_PORT_X}"]}, "SKERRY_PORT_X"),
