@@ -51,9 +51,8 @@ static void tail_drop(void *tail) {
 static void copy_show(Reading *reading, const CopyRecord *copy, int width, bool last) {
     for (size_t i = 0; i < copy->attempts->len; i++) {
         const AttemptRecord *attempt = reading->attempt = copy->attempts->pdata[i];
-        const AttemptRecord *next =
-            i + 1 < copy->attempts->len ? copy->attempts->pdata[i + 1] : NULL;
-        bool stale = next && next->dir && !reading->all && !reading->begun;
+        bool stale = !reading->all && !reading->begun && i + 1 < copy->attempts->len &&
+                     ((const AttemptRecord *)copy->attempts->pdata[i + 1])->dir;
         if (attempt->dir && !g_hash_table_contains(reading->tails, attempt))
             g_hash_table_insert(reading->tails, (void *)attempt,
                                 stale ? NULL

@@ -163,6 +163,7 @@ static void deed_do(const Deed *deed, char **words, GError **error) {
     if (!visit_open(&visit, &(Command){name, .usage = usage}, groups, words, named,
                     named || lists ? named : SIZE_MAX, error))
         return;
+    visit_sync(&visit);
     json_t *params = lists ? NULL : params_make(deed, visit.words, &options, error);
     if (lists)
         nodes_list(&visit, error);

@@ -9,7 +9,7 @@ enum { NAME_COLUMNS_MOST = 40 };
 /* What only a live run knows; or NULL. */
 static json_t *survey_take(const Visit *visit, const JobRecord *job) {
     json_t *params = job ? json_pack("{sI}", "job", (json_int_t)job->place + 1) : json_object();
-    if (visit->client)
+    if (visit->client && !visit->mute)
         return client_call(visit->client, "run.survey", params, VISIT_PATIENCE_MS, NULL);
     json_decref(params);
     return NULL;

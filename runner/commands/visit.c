@@ -3,6 +3,7 @@
 
 #include "conf/error.h"
 #include "conf/variable.h"
+#include "runner/report/text.h"
 #include "runner/store/home.h"
 #include "runner/store/run_folder.h"
 
@@ -76,9 +77,12 @@ bool visit_open(Visit *visit, const Command *command, const OptionGroup *groups,
     return (visit->reader = event_reader_open(visit->run, error));
 }
 
-void visit_sync(const Visit *visit) {
+void visit_sync(Visit *visit) {
+    g_autoptr(GError) error = NULL;
     if (visit->client)
-        json_decref(client_call(visit->client, "run.sync", NULL, VISIT_PATIENCE_MS, NULL));
+        json_decref(client_call(visit->client, "run.sync", NULL, VISIT_PATIENCE_MS, &error));
+    if ((visit->mute = error && client_linger(visit->client, 0)))
+        line_print(stderr, "skerry: %s", error->message);
 }
 
 bool visit_read(Visit *visit, GError **error) {
@@ -151,9 +155,11 @@ GPtrArray *target_list(const Target *target) {
 }
 
 json_t *visit_call(const Visit *visit, const char *method, json_t *params, GError **error) {
-    if (visit->client)
+    if (visit->client && !visit->mute)
         return client_call(visit->client, method, params, -1, error);
     json_decref(params);
-    error_set(error, "the run in %s is not live", visit->run);
+    error_set(error,
+              visit->mute ? "nothing was done to the run in %s" : "the run in %s is not live",
+              visit->run);
     return NULL;
 }

@@ -13,6 +13,7 @@ typedef struct {
     const char *run; /* as typed, and then its folder */
     bool json;
     Client *client; /* NULL unless it is live */
+    bool mute;      /* it is live, but did not answer */
     EventReader *reader;
     Recorder *recorder;
     const Record *record; /* NULL until it is read */
@@ -35,7 +36,7 @@ bool visit_open(Visit *visit, const Command *command, const OptionGroup *groups,
                 size_t least, size_t most, GError **error);
 
 /* Waits, though not for ever, until a live run has written all that has happened. */
-void visit_sync(const Visit *visit);
+void visit_sync(Visit *visit);
 
 /* Brings its record up to date. */
 bool visit_read(Visit *visit, GError **error);
