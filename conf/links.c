@@ -22,7 +22,7 @@ const Value *links_locate(const Value *map, size_t place, const char *key) {
 
 static const Value *step_locate(const Linking *linking, size_t step, const char *key) {
     size_t tasks = linking->job->tasks->len;
-    return step < tasks ? links_locate(linking->map, step, key)
+    return step < tasks || !linking->faults ? links_locate(linking->map, step, key)
                         : value_find(&linking->faults->items[step - tasks], key)
                               ?: &linking->faults->items[step - tasks];
 }

@@ -84,7 +84,7 @@ Strings wiring_variables(const Job *job, const Task *task, int64_t index, const 
         return NULL;
     Wiring wiring = {finder, arena, g_ptr_array_new()};
     size_t ports = strings_count(task->ports);
-    for (size_t port = 0; port < ports; port++)
+    for (size_t port = 0; task->ports && port < ports; port++)
         variable_add(&wiring, VARIABLE_PORT "%s=%d", name_shout(&wiring, task->ports[port]),
                      port_find(&wiring, task, index * ports + port));
     g_autoptr(GPtrArray) peers = peers_list(job, task);

@@ -26,7 +26,8 @@ static void attempt_launch(Engine *engine, Allocation *allocation) {
 
 void attempt_try(Engine *engine, Allocation *allocation) {
     TaskState *state = allocation_task(allocation);
-    bool due = allocation->request ? allocation->orders != NULL : state->due;
+    bool due =
+        allocation->request ? allocation->orders != NULL : state->due && !course_is_held(state);
     if (!due || allocation->lost || strikes_hold_back(engine, allocation))
         return;
     g_queue_unlink(&state->parked, &allocation->link);

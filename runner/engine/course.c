@@ -24,7 +24,8 @@ void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t co
     job->undecided -= copies;
     if (!job_may_restart(job->job))
         state->request.count = state->undecided;
-    if (!state->undecided)
+    /* The other copies of a service would never end. */
+    if (!state->undecided || (state->task->service && state->worst != VERDICT_PASSED))
         agenda_conclude(job->agenda, task_place(state), state->worst);
     end_check(engine, job);
 }
@@ -47,10 +48,13 @@ static void task_unpark(Engine *engine, TaskState *state) {
 static void task_omit(Engine *engine, TaskState *state, Verdict verdict, const char *message) {
     task_unpark(engine, state);
     for (Retry *retry; (retry = g_queue_pop_head(&state->retries));) {
+        bool spared = retry->attempt > 1 && verdict == VERDICT_SKIPPED;
         if (retry->blameless)
-            copies_omit(engine, state, retry->index, 1, verdict, message);
+            copies_omit(engine, state, retry->index, 1, verdict,
+                        spared ? "had not started again when its job ended." : message);
         else
-            course_decide(engine, state, VERDICT_FAILED, 1, false);
+            copies_omit(engine, state, retry->index, 1, VERDICT_FAILED,
+                        "failed, and its job ended before a retry.");
         g_queue_push_tail(&state->done, retry);
     }
     if (!state->omitted)
@@ -69,28 +73,49 @@ static const TaskState *service_find_down(const TaskState *state) {
     return NULL;
 }
 
-void course_submit(Engine *engine, TaskState *state, int64_t copies) {
-    const TaskState *down = state->job->job->gang ? NULL : service_find_down(state);
-    state->withheld += copies;
-    if (state->job->yielding || (down && down->worst == VERDICT_PASSED))
-        return;
+bool course_is_held(const TaskState *state) {
+    return service_find_down(state);
+}
+
+/* True if a service that it is after will never be ready again. */
+static bool task_strand(Engine *engine, TaskState *state) {
+    const TaskState *down = service_find_down(state);
+    if (!down || down->worst == VERDICT_PASSED)
+        return false;
     g_autofree char *message =
-        down ? g_strdup_printf("did not run: it needs %s, which failed.", down->task->name) : NULL;
-    if (down)
-        task_omit(engine, state, VERDICT_NOT_RUN, message);
-    else
+        g_strdup_printf("did not run: it needs %s, which failed.", down->task->name);
+    task_omit(engine, state, VERDICT_NOT_RUN, message);
+    return true;
+}
+
+void course_submit(Engine *engine, TaskState *state, int64_t copies) {
+    bool held = !state->job->job->gang && service_find_down(state);
+    state->withheld += copies;
+    if (state->job->yielding || (held && !task_strand(engine, state)))
+        return;
+    if (!held)
         queue_submit(engine->queue, &state->request, state->withheld);
     state->withheld = 0;
 }
 
+static void parked_try(Engine *engine, TaskState *state) {
+    if (!state->due || !state->parked.length || task_strand(engine, state))
+        return;
+    for (GList *link = state->parked.head, *next; link; link = next) {
+        next = link->next;
+        attempt_try(engine, link->data);
+    }
+}
+
 void course_review(Engine *engine, JobState *job) {
-    for (size_t place = 0; !job->halted && !job->job->gang && place < job->job->tasks->len;
-         place++) {
+    for (size_t place = 0; !job->halted && place < job->job->tasks->len; place++) {
         TaskState *state = &job->tasks[place];
-        int64_t copies =
-            service_find_down(state) ? queue_retract(engine->queue, &state->request) : 0;
+        int64_t copies = !job->job->gang && service_find_down(state)
+                             ? queue_retract(engine->queue, &state->request)
+                             : 0;
         if (copies || state->withheld)
             course_submit(engine, state, copies);
+        parked_try(engine, state);
     }
 }
 
@@ -118,10 +143,7 @@ static void task_start(Engine *engine, TaskState *state, Obstacle obstacle) {
     } else if (!state->job->job->gang) {
         task_submit(engine, state);
     }
-    for (GList *link = state->parked.head, *next; link; link = next) {
-        next = link->next;
-        attempt_try(engine, link->data);
-    }
+    parked_try(engine, state);
 }
 
 /* A gang asks for all of its containers at once, and `after` only delays their starts. */

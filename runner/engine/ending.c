@@ -98,12 +98,13 @@ static void copy_conclude(Engine *engine, TaskState *state, const Allocation *al
         Retry *retry = attempt_follow(engine, allocation, true);
         retry->blamed |= ruling.verdict == VERDICT_FAILED;
         g_queue_push_tail(&state->done, retry);
-    } else if (!job->job->talks) {
+    } else if (!slots_are_kept(job->job, state->task)) {
         slots_free(engine, state, allocation->index);
     }
-    if (passed || excused)
+    bool served = excused && allocation->counted && (state->task->ready || state->task->service);
+    if (passed || served)
         course_count_ready(engine, state);
-    course_decide(engine, state, ruling.verdict, 1, excused);
+    course_decide(engine, state, ruling.verdict, 1, served);
     if (ruling.verdict == VERDICT_FAILED) {
         cause_note(job, allocation, exit);
         failure_spread(engine, job, allocation_name(allocation));

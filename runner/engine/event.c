@@ -117,9 +117,17 @@ static void allocated_put(json_t *object, const Event *event) {
     put_number(object, "count", event->allocation->task->count);
 }
 
+char *omission_describe(const Event *event) {
+    const Task *task = event->omitted.task;
+    bool one = event->omitted.copies == 1 && task->count > 1;
+    return g_strconcat(task->name, one ? "." : "",
+                       one ? count_format(event->omitted.index).text : "", " ",
+                       event->omitted.message, NULL);
+}
+
 static void omitted_put(json_t *object, const Event *event) {
     const Task *task = event->omitted.task;
-    g_autofree char *message = g_strconcat(task->name, " ", event->omitted.message, NULL);
+    g_autofree char *message = omission_describe(event);
     put_text(object, "task", task->name);
     put_number(object, "index", event->omitted.index);
     put_number(object, "copies", event->omitted.copies);

@@ -172,6 +172,9 @@ typedef struct {
  * allocation. */
 const char *allocation_name(const Allocation *allocation);
 
+/* The whole sentence. */
+char *omission_describe(const Event *event);
+
 /* `time_us` is counted from 1970. */
 json_t *event_json(const Event *event, int64_t time_us);
 

@@ -71,14 +71,15 @@ int ports_take(Ports *ports, GError **error) {
     for (int64_t tried = 0; tried < 2 * count; tried++) {
         int port = (int)(ports->range.first + ports->turn++ % count);
         int claim = claim_open(port);
-        if (claim < 0 && errno != EADDRINUSE)
-            return error_set_errno(error, "cannot claim a port");
         if (claim >= 0 && port_is_free(port, tried >= count)) {
             g_hash_table_insert(ports->claims, GINT_TO_POINTER(port), GINT_TO_POINTER(claim));
             return port;
         }
+        int failure = errno;
         if (claim >= 0)
             close(claim);
+        if ((errno = failure) != EADDRINUSE && failure != EACCES)
+            return error_set_errno(error, "cannot claim a port, which takes a descriptor");
     }
     return error_set(error,
                      "no port of %" PRId64 "-%" PRId64 " is free. Widen the cluster's \"ports\"",

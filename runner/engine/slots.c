@@ -10,15 +10,22 @@ typedef struct {
     GError *error;
 } Finding;
 
-/* Tasks that talk keep their ports to the job's end, and the others give theirs back. */
+bool slots_are_kept(const Job *job, const Task *task) {
+    return job_may_restart(job) || task->service || task->ready;
+}
+
 bool slots_admit(const Engine *engine, const Job *job, GError **error) {
     PortRange range = engine->cluster->ports;
     size_t needed = 0;
+    size_t passing = 0;
     for (size_t place = 0; place < job->tasks->len; place++) {
         const Task *task = job_task(job, place);
-        needed = job->talks || job_may_restart(job) ? needed + wiring_slots(job, task)
-                                                    : MAX(needed, strings_count(task->ports));
+        if (slots_are_kept(job, task))
+            needed += wiring_slots(job, task);
+        else
+            passing = MAX(passing, strings_count(task->ports));
     }
+    needed += passing;
     return (int64_t)needed <= range.last - range.first + 1 ||
            refusal_set(error, REFUSAL_TOO_LARGE,
                        "%s needs %zu ports, but the cluster's \"ports\" are only %" PRId64

@@ -122,7 +122,8 @@ void engine_emit(Engine *engine, Event event);
 
 void course_begin(Engine *engine, JobState *job);
 
-/* An excused copy is in no other task's way, whatever its verdict. */
+/* An excused copy, which was ready until a fault killed it, is in no other task's way, whatever its
+ * verdict. */
 void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t copies, bool excused);
 
 /* One more of its copies is ready. */
@@ -130,6 +131,9 @@ void course_count_ready(Engine *engine, TaskState *state);
 
 /* Queues copies of a task that is due, unless a service that it is after is not ready. */
 void course_submit(Engine *engine, TaskState *state, int64_t copies);
+
+/* Whether a service that it is after is not ready. */
+bool course_is_held(const TaskState *state);
 
 /* Due when one of the job's services has become ready, or has exited. */
 void course_review(Engine *engine, JobState *job);
@@ -182,6 +186,9 @@ void allocation_free(Allocation *allocation);
 bool endings_step(Engine *engine);
 
 /* In slots.c: the ports that tasks hold. */
+
+/* To the job's end, because others may know them. */
+bool slots_are_kept(const Job *job, const Task *task);
 
 bool slots_admit(const Engine *engine, const Job *job, GError **error);
 void slots_wire(const Engine *engine, TaskState *state, Allocation *allocation);

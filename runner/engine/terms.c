@@ -43,6 +43,8 @@ static void remark_add(const Allocation *allocation, Exit *exit, const char *rem
 
 static TestResult exit_judge(const Allocation *allocation, Exit *exit) {
     const Task *task = allocation->task;
+    if (exit->reason == REASON_STOPPED && task->service && !allocation->counted)
+        remark_add(allocation, exit, "It had not become ready");
     if (exit->reason == REASON_STOPPED)
         return task->service || task->asked ? TEST_PASSED : TEST_SKIPPED;
     if (exit->reason != REASON_EXIT)

@@ -212,14 +212,16 @@ static const char *attempt_describe(const Console *console, const Event *event) 
     const Exit *exit = event->exited.exit;
     Verdict verdict = event->exited.verdict;
     g_autoptr(GString) text = name_begin(console, allocation->job, allocation_name(allocation));
-    bool remarks = exit->log_error || exit->forks_refused || exit->leaked || event->exited.spared;
+    bool remarks =
+        exit->log_error || exit->forks_refused || exit->leaked || event->exited.spared ||
+        (exit->reason == REASON_STOPPED && (verdict == VERDICT_SKIPPED || !allocation->counted));
     if (exit->message && (verdict == VERDICT_FAILED || verdict == VERDICT_RETRY || remarks))
         g_string_append_printf(text, " %s", exit->message);
     else if (verdict == VERDICT_FLAKY)
         g_string_append(text, " passed.");
     else
         g_string_append_printf(text, " (%s)", time_format(exit->wall_ms).text);
-    if (event->exited.spared)
+    if (event->exited.spared && (verdict == VERDICT_RETRY || exit->reason == REASON_FAULT))
         g_string_append(text,
                         verdict == VERDICT_RETRY ? " It will run again." : " The others decide.");
     else if (verdict == VERDICT_RETRY ? allocation->attempts > 1
@@ -272,16 +274,21 @@ static void exit_show(Console *console, const Event *event) {
          : progress_show)(console, event, attempt_describe(console, event));
 }
 
-/* When a whole job is stopped, the summary's count says enough. */
+/* When a whole suite is stopped, the summary's count says enough. */
 static void omission_show(Console *console, const Event *event) {
     Verdict verdict = event->omitted.verdict;
     console->decided += event->omitted.copies;
-    g_autoptr(GString) text = name_begin(console, event->job, event->omitted.task->name);
-    g_string_append_printf(text, " %s", event->omitted.message);
-    if (!event->omitted.wholesale && (verdict == VERDICT_NOT_RUN || !console->style.quiet))
+    console->failed += verdict == VERDICT_FAILED;
+    if (console->style.single || (event->omitted.wholesale && verdict != VERDICT_FAILED &&
+                                  !event->job->talks && !event->job->faults->len))
+        return;
+    g_autofree char *sentence = omission_describe(event);
+    g_autoptr(GString) text = name_begin(console, event->job, sentence);
+    if (verdict != VERDICT_SKIPPED || !console->style.quiet)
         verdict_show(console, verdict, text->str);
-    if (!event->omitted.wholesale && verdict == VERDICT_NOT_RUN)
-        summary_add(console->summary, LIST_NOT_RUN, event->job_id, text->str);
+    if (verdict != VERDICT_SKIPPED)
+        summary_add(console->summary, verdict == VERDICT_FAILED ? LIST_FAILED : LIST_NOT_RUN,
+                    event->job_id, text->str);
 }
 
 static void submission_show(Console *console, const Job *job) {

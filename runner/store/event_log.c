@@ -83,8 +83,9 @@ void event_log_add(EventLog *log, const Event *event) {
         fallocate(log->outlets[OUTLET_RUN]->fd, FALLOC_FL_KEEP_SIZE, log->written_bytes,
                   RESERVE_BYTES);
     }
-    for (int place = 0; place < OUTLETS && log->outlets[place]; place++)
-        outlet_add_text(log->outlets[place], log->line->str, log->line->len);
+    outlet_add_text(log->outlets[OUTLET_RUN], log->line->str, log->line->len);
+    if (log->outlets[OUTLET_EXTRA])
+        outlet_add_text(log->outlets[OUTLET_EXTRA], log->line->str, log->line->len);
     if (log->outlets[OUTLET_RUN]->pending->len > RESERVE_BYTES)
         event_log_flush(log);
 }

@@ -217,7 +217,7 @@ static void omitted_read(const Recorder *recorder) {
     for (int64_t i = 0; i < MIN(field_number(recorder, "copies"), CONTAINERS_PER_JOB_MAX); i++) {
         CopyRecord *copy = copy_obtain(recorder, field_number(recorder, "index") + i);
         copy->verdict = field_verdict(recorder);
-        copy->message = message;
+        copy->message = copy->verdict == VERDICT_FAILED && copy->message ? copy->message : message;
         copy->decided = true;
     }
 }

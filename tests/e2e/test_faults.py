@@ -139,3 +139,28 @@ def test_a_fault_that_never_fired_fails_the_job_in_every_report(skerry, gang):
 def test_a_bad_fault_is_refused(skerry, fault, cause):
     run = skerry.job(f'tasks: [{{name: a, count: 2, command: "true"}}]\nfaults: [{fault}]')
     assert run.status == 125 and cause in run.err and not run.events("allocated")
+
+
+@pytest.mark.parametrize("job", ["tasks: [{service: true, ready: {log: never},",
+                                 "gang: true\ntasks: [{"])
+def test_what_is_killed_before_it_was_ready_or_had_passed_lets_nothing_start(skerry, job):
+    run = skerry.job(job + ' name: a, command: sleep 600}, {name: b, after: a, command: "true"}]\n'
+                     "faults: [{kill: a}]", "-j2")
+    assert (run.status, run.verdicts["b"]) == (1, "not_run")
+
+
+def test_a_member_waits_while_the_service_that_it_is_after_starts_again(skerry):
+    run = skerry.job(NODES + """
+    gang: true
+    tasks:
+      - {name: db, service: true, retries: 1, ready: {after: 300ms}, command: sleep 600}
+      - {name: test, after: [db, gone], command: "true"}
+    faults: [{name: gone, after: db, kill: db}]
+    """)
+    assert run.heard("started", task="test")["seq"] > run.heard("ready", attempt=2)["seq"]
+
+
+def test_the_console_says_that_a_job_timed_out_while_nothing_ran(skerry):
+    run = skerry.job("timeout: 1s\ntasks: [{name: a, command: sleep 600}]\n"
+                     "faults: [{kill: a, for: 1h}]")
+    assert "Not run:\n  a did not run: its job timed out after 1s." in run.err

@@ -130,3 +130,30 @@ def test_bad_wiring_is_refused(skerry, tasks, cause):
     run = skerry.job(json.dumps({"defaults": {"command": "true"}, "tasks": tasks}),
                      "-j1000", "-c0.01", "-m1M", "--budget-memory=16G")
     assert run.status == 125 and cause in run.err and not run.events("allocated")
+
+
+def test_plain_tasks_give_their_ports_back_beside_a_service(skerry):
+    run = skerry.job("""
+        cluster: {ports: 19200-19215}
+        tasks:
+          - {name: db, service: true, ready: {log: never}, command: sleep 600}
+          - {name: test, count: 40, ports: [a, b], command: "true"}
+        """, "-j3")
+    assert run.counts == {"passed": 41} and "It had not become ready." in run.err
+
+
+def test_running_out_of_descriptors_is_not_blamed_on_the_range(skerry):
+    ports = ", ".join(f"p{number}" for number in range(100))
+    run = skerry.job(f"tasks: [{{command: 'true', ports: [{ports}]}}]",
+                     under=["prlimit", "--nofile=64"])
+    assert run.status == 1 and "Too many open files" in run.err
+
+
+def test_one_copy_of_a_service_that_fails_early_does_not_hang_the_job(skerry):
+    run = skerry.job("""
+        tasks:
+          - {name: db, count: 2, service: true, ready: {log: up},
+             command: "[ $SKERRY_INDEX = 0 ] && echo up && sleep 600"}
+          - {name: test, after: db, command: "true"}
+        """, *ROOM)
+    assert run.counts == {"passed": 1, "failed": 1, "not_run": 1}
