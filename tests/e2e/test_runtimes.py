@@ -123,5 +123,6 @@ def test_copies_of_primes_share_the_work(skerry):
 
 def test_the_demo_gets_its_expected_verdicts(skerry):
     need("java")
-    run = skerry.spawn(ROOT / "samples/demo/run", BUILD).finish()
+    run = skerry.spawn(ROOT / "samples/demo/run", BUILD, "demo.html").finish()
     assert run.status == 0, run.out.decode() + run.err
+    assert "fail_node n2" in (skerry.folder / "demo.html").read_text()
