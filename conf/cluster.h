@@ -81,6 +81,8 @@ typedef struct {
     Heartbeat heartbeat;
     Drivers drivers;
     PortRange ports;
+    const char *text; /* the keys that it was read from, as JSON; or NULL */
+    const char *folder;
 } Cluster;
 
 /* What the command line says of the cluster. What is 0 or NULL was not given. */

@@ -171,6 +171,8 @@ static bool whole_check(const Cluster *cluster, const Value *map, GError **error
 }
 
 bool cluster_file_read(Cluster *cluster, const Value *map, const char *folder, GError **error) {
+    cluster->text = arena_adopt(cluster->arena, value_json(map));
+    cluster->folder = arena_copy(cluster->arena, folder);
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     Reading reading = {cluster, map, {cluster->arena, folder}, names};
     const Value *defaults = value_find(map, "defaults");

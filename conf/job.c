@@ -46,6 +46,7 @@ Job *job_new(void) {
     Job *job = g_new0(Job, 1);
     job->arena = arena_new();
     job->user = g_get_user_name();
+    job->run = "";
     job->folder = arena_adopt(job->arena, g_get_current_dir());
     job->environment = (Strings)environ;
     job->tasks = g_array_new(false, false, sizeof(Task));

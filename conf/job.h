@@ -3,7 +3,7 @@
 
 #include "conf/fault.h"
 
-enum { JOBS_PER_RUN_MAX = 10000 };
+enum { JOBS_PER_RUN_MAX = 10000, LOG_MAX_USUAL_BYTES = 64 << 20 };
 
 typedef enum { NETWORK_HOST, NETWORK_PRIVATE } Network;
 
@@ -39,6 +39,13 @@ typedef struct {
     Network network;
     Strings files;
     const char *schema; /* for editors alone */
+
+    /* The rest is the same for all the jobs of one command line. */
+    const char *run;           /* their folder */
+    const char *configuration; /* of the CMake build */
+    int64_t log_max_bytes;
+    bool fail_fast;
+    bool served; /* they are on the shared queue */
 } Job;
 
 extern const Key JOB_KEYS[];

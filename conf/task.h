@@ -84,6 +84,7 @@ typedef struct {
     Strings junit;
     Strings writable;
     const char *seccomp;
+    const char *profile; /* that file, compiled, in base64 */
     Strings after;
     Edge *edges;
     uint32_t edge_count;

@@ -10,7 +10,7 @@
 #include "conf/error.h"
 #include "launch/folder.h"
 #include "launch/stray.h"
-#include "sandbox/site.h"
+#include "sandbox/group.h"
 
 Claim *claim_adopt(int fd, const char *path) {
     Claim *claim = g_new(Claim, 1);
@@ -81,7 +81,7 @@ static bool record_undo(const Claim *claim, ClaimKind kind, const char *path) {
     case CLAIM_TMP:
         if (rmdir(path) == 0)
             return true;
-        strays_end(claim->token, path);
+        strays_end(claim->token, path, NULL);
         return folder_remove(path);
     case CLAIM_MOVED_GROUP:
         /* systemd takes a scope away as soon as it is empty, even in the middle of this. */
@@ -91,9 +91,19 @@ static bool record_undo(const Claim *claim, ClaimKind kind, const char *path) {
     }
 }
 
+static bool remains_remove(const Claim *claim, ClaimKind kind, const char *path,
+                           const Remains *remains) {
+    if (kind == CLAIM_TMP)
+        strays_end(claim->token, path, remains);
+    g_autofree char *own = kind == CLAIM_TMP ? g_build_filename(path, remains->container, NULL)
+                                             : group_path(path, remains->keeper);
+    return kind == CLAIM_TMP ? folder_remove(own) : site_remove_group(own);
+}
+
 /* Last first, since the temporary folder must outlast the processes in the groups. A record that
- * does not end in this claim's own name is damaged, and nothing is removed on its word. */
-static bool records_undo(const Claim *claim, GError **error) {
+ * does not end in this claim's own name is damaged, and nothing is removed on its word. `only` may
+ * be NULL. */
+static bool records_undo(const Claim *claim, const Remains *only, GError **error) {
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(claim->fd, false, error);
     if (!file)
         return false;
@@ -104,7 +114,9 @@ static bool records_undo(const Claim *claim, GError **error) {
     for (const char *end = size ? memrchr(start, 0, size) : NULL; end;) {
         end = memrchr(start, 0, end - start);
         const char *record = end ? end + 1 : start;
-        if (g_str_has_suffix(record, ending) && !record_undo(claim, *record - '0', record + 1))
+        if (g_str_has_suffix(record, ending) &&
+            !(only ? remains_remove(claim, *record - '0', record + 1, only)
+                   : record_undo(claim, *record - '0', record + 1)))
             left = record + 1;
     }
     return !left || error_set(error, "cannot remove %s", left);
@@ -112,7 +124,7 @@ static bool records_undo(const Claim *claim, GError **error) {
 
 /* Emptying the file is what marks it as settled, for those who still have it open. */
 static bool claim_clean(const Claim *claim, GError **error) {
-    if (!records_undo(claim, error))
+    if (!records_undo(claim, NULL, error))
         return false;
     unlink(claim->path);
     return ftruncate(claim->fd, 0) == 0 || error_set_errno(error, "cannot empty %s", claim->path);
@@ -126,17 +138,30 @@ bool claim_settle(const Claim *claim, GError **error) {
     return settled;
 }
 
+bool claim_settle_if_last(const Claim *claim) {
+    claim_unlock(claim);
+    return flock(claim->fd, LOCK_EX | LOCK_NB) == 0 && claim_stands(claim) &&
+           claim_clean(claim, NULL);
+}
+
+static Claim *claim_find(const char *folder, const char *token) {
+    g_autofree char *path = g_build_filename(folder, token, NULL);
+    int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? NULL : claim_adopt(fd, path);
+}
+
+void claim_bury(const char *folder, const char *token, pid_t keeper, const char *container) {
+    g_autoptr(Claim) claim = claim_find(folder, token);
+    if (claim && claim_stands(claim) && !claim_settle_if_last(claim))
+        records_undo(claim, &(Remains){keeper, container}, NULL);
+}
+
 int claims_sweep(const char *folder) {
     int count = 0;
     g_autoptr(GDir) claims = g_dir_open(folder, 0, NULL);
     for (const char *name; claims && (name = g_dir_read_name(claims));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0)
-            continue;
-        g_autoptr(Claim) claim = claim_adopt(fd, path);
-        count +=
-            flock(fd, LOCK_EX | LOCK_NB) == 0 && claim_stands(claim) && claim_clean(claim, NULL);
+        g_autoptr(Claim) claim = claim_find(folder, name);
+        count += claim && claim_settle_if_last(claim);
     }
     return count;
 }

@@ -39,5 +39,11 @@ void claim_unlock(const Claim *claim);
  * named in the error, and stays listed. */
 bool claim_settle(const Claim *claim, GError **error);
 
+/* The same, but leaves it to the others if any still holds it. True if it cleaned up. */
+bool claim_settle_if_last(const Claim *claim);
+
+/* Ends and removes what a dead keeper left of its container, though others may hold its claim. */
+void claim_bury(const char *folder, const char *token, pid_t keeper, const char *container);
+
 /* Settles each claim in `folder` that no one holds. Returns how many there were. */
 int claims_sweep(const char *folder);

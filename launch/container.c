@@ -184,7 +184,9 @@ Start container_describe(const Container *container) {
     const Init *init = container->main.init;
     return (Start){init ? init->evaluator : container->main.pid,
                    berth->filter.size || berth->launch->profile.size,
-                   init ? init->landlock : berth->ruleset >= 0};
+                   init ? init->landlock : berth->ruleset >= 0,
+                   site_enforcer(berth->group->site, CONTROLLER_MEMORY),
+                   site_enforcer(berth->group->site, CONTROLLER_CPU)};
 }
 
 /* Once the main process is reaped, the number of its group may be someone else's. */

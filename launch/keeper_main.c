@@ -1,18 +1,23 @@
-/* skerry-keeper CLAIM: holds one container at a time for the engine on its socket. It leads its
- * own session and adopts every orphan, so it outlives the engine and knows all that is left. */
+/* skerry-keeper CLAIM [POSTS]: holds one container at a time for the engine on its socket. It leads
+ * its own session and adopts every orphan, so it outlives the engine and knows all that is left. A
+ * server's has a post, and goes on without its engine. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "conf/error.h"
 #include "launch/claim.h"
 #include "launch/container.h"
+#include "launch/post.h"
 #include "launch/stray.h"
 #include "sandbox/confine.h"
+
+enum { LEAVE_AGAIN_MS = 1000 };
 
 enum { POLL_ENGINE, POLL_SIGNALS, POLL_CONTAINER, POLLS = POLL_CONTAINER + CONTAINER_POLLS };
 
@@ -21,6 +26,9 @@ typedef struct {
     GByteArray *inbox;
     bool engine_gone;
     bool dismissed;
+    char *post;          /* or NULL */
+    GByteArray *story;   /* all that it has said of its last container, until it is dismissed */
+    int64_t deadline_us; /* of that one's job; or 0 */
     Arena *setup_arena;
     Setup setup;
     GError *setup_error;
@@ -49,13 +57,26 @@ static void keeper_set_up(Keeper *keeper) {
         error_set_errno(&keeper->setup_error, "cannot load the seccomp filter");
 }
 
+static void keeper_tell(const Keeper *keeper, const Message *message) {
+    if (keeper->post)
+        message_append(keeper->story, message);
+    if (!keeper->engine_gone)
+        message_send(KEEPER_SOCKET_FD, message);
+}
+
 static void keeper_report(Keeper *keeper, Exit exit) {
-    message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_EXITED, .exit = exit});
+    keeper_tell(keeper, &(Message){MESSAGE_EXITED, .exit = exit});
     keeper->container = NULL;
     g_clear_pointer(&keeper->launch_arena, arena_free);
 }
 
 static void keeper_launch(Keeper *keeper) {
+    const Launch *launch = &keeper->launch;
+    message_append(g_byte_array_set_size(keeper->story, 0),
+                   &(Message){MESSAGE_HOLDING, .container = launch->container});
+    keeper->deadline_us =
+        launch->job_left_ms ? g_get_monotonic_time() + launch->job_left_ms * G_TIME_SPAN_MILLISECOND
+                            : 0;
     Berth berth = {&keeper->launch, keeper->group, keeper->setup.filter, keeper->ruleset,
                    keeper->launch_arena};
     g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
@@ -67,7 +88,7 @@ static void keeper_launch(Keeper *keeper) {
     Start start = container_describe(keeper->container);
     if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG)
         stray_note(keeper->setup.tmp, start.pid);
-    message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_STARTED, .start = start});
+    keeper_tell(keeper, &(Message){MESSAGE_STARTED, .start = start});
 }
 
 /* An order about a container may cross with the report of its end. */
@@ -82,6 +103,7 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
         keeper_launch(keeper);
     } else if (message->kind == MESSAGE_QUIT) {
         keeper->dismissed = true;
+        g_byte_array_set_size(keeper->story, 0);
     } else if (keeper->container && message->kind == MESSAGE_STOP) {
         container_stop(keeper->container, message->stop);
     } else if (keeper->container) {
@@ -92,7 +114,7 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
 
 static void keeper_listen(Keeper *keeper) {
     keeper->engine_gone = !message_receive(KEEPER_SOCKET_FD, keeper->inbox);
-    if (keeper->engine_gone && keeper->container)
+    if (keeper->engine_gone && keeper->container && !keeper->post)
         container_stop(keeper->container, (Stop){REASON_CANCELLED, SIGKILL});
     while (keeper->inbox->len) {
         g_autoptr(Arena) arena = arena_new();
@@ -101,6 +123,34 @@ static void keeper_listen(Keeper *keeper) {
             return;
         keeper_obey(keeper, &message, &arena);
     }
+}
+
+/* It has heard all that the last engine said, so the new one can trust its story. */
+static void keeper_greet(Keeper *keeper) {
+    int engine = accept4(KEEPER_POST_FD, NULL, NULL, SOCK_CLOEXEC);
+    keeper->engine_gone = dup3(engine, KEEPER_SOCKET_FD, O_CLOEXEC) < 0;
+    close(engine);
+    g_byte_array_set_size(keeper->inbox, 0);
+    messages_send(KEEPER_SOCKET_FD, keeper->story);
+}
+
+/* Returns the longest that it may wait. */
+static int keeper_mind_deadline(Keeper *keeper) {
+    int64_t left_ms = (keeper->deadline_us - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND;
+    if (!keeper->engine_gone || !keeper->deadline_us)
+        return INT_MAX;
+    if (left_ms <= 0) {
+        keeper->deadline_us = 0;
+        container_stop(keeper->container,
+                       (Stop){REASON_TIMEOUT, SIGTERM, keeper->launch.job_timeout_ms});
+    }
+    return (int)CLAMP(left_ms, 0, INT_MAX);
+}
+
+/* On a full disk it stays, since it alone knows the result. */
+static bool keeper_may_end(const Keeper *keeper) {
+    return !keeper->container && (keeper->engine_gone || keeper->dismissed) &&
+           (!keeper->post || !keeper->story->len || post_leave(keeper->post, keeper->story));
 }
 
 /* A keeper that is told to end stays, since it is what cleans up: it ends its container instead. */
@@ -115,24 +165,30 @@ static void keeper_take_signal(Keeper *keeper) {
 }
 
 static void keeper_step(Keeper *keeper) {
-    struct pollfd polls[POLLS] = {{keeper->engine_gone ? -1 : KEEPER_SOCKET_FD, POLLIN},
+    struct pollfd polls[POLLS] = {{!keeper->engine_gone ? KEEPER_SOCKET_FD
+                                   : keeper->post       ? KEEPER_POST_FD
+                                                        : -1,
+                                   POLLIN},
                                   {keeper->signals, POLLIN}};
     Container *container = keeper->container;
-    int timeout = container ? container_wish(container, polls + POLL_CONTAINER) : -1;
-    if (poll(polls, container ? POLLS : POLL_CONTAINER, timeout) < 0)
+    unsigned most_ms = container             ? keeper_mind_deadline(keeper)
+                       : keeper->engine_gone ? LEAVE_AGAIN_MS
+                                             : INT_MAX;
+    unsigned wish_ms = container ? container_wish(container, polls + POLL_CONTAINER) : -1;
+    if (poll(polls, container ? POLLS : POLL_CONTAINER, (int)MIN(wish_ms, most_ms)) < 0)
         return;
     if (polls[POLL_SIGNALS].revents)
         keeper_take_signal(keeper);
     if (polls[POLL_ENGINE].revents)
-        keeper_listen(keeper);
+        (keeper->engine_gone ? keeper_greet : keeper_listen)(keeper);
     bool over = container && container_step(container, polls + POLL_CONTAINER);
     if (container && container_take_ready(container))
-        message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_READY});
+        keeper_tell(keeper, &(Message){MESSAGE_READY});
     if (over)
         keeper_report(keeper, container_finish(container));
     Message lingering = {MESSAGE_LINGERING};
     if (keeper->container && container_take_lingering(keeper->container, &lingering.exit))
-        message_send(KEEPER_SOCKET_FD, &lingering);
+        keeper_tell(keeper, &lingering);
 }
 
 static void signal_interrupt(int signal) {
@@ -155,15 +211,19 @@ static int signals_open(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2 || fcntl(KEEPER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+    if (argc < 2 || (argc > 2 && fcntl(KEEPER_POST_FD, F_SETFD, FD_CLOEXEC) < 0) ||
+        fcntl(KEEPER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         fcntl(KEEPER_CLAIM_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
         g_printerr("skerry-keeper: this program is started by skerry\n");
         return EXIT_FAILURE;
     }
     g_autoptr(Claim) claim = claim_adopt(KEEPER_CLAIM_FD, argv[1]);
     g_autoptr(GByteArray) inbox = g_byte_array_new();
-    Keeper keeper = {.signals = signals_open(), .inbox = inbox, .ruleset = -1};
-    while (keeper.container || !(keeper.engine_gone || keeper.dismissed))
+    g_autoptr(GByteArray) story = g_byte_array_new();
+    g_autofree char *post = argc > 2 ? post_path(argv[2], claim->token, getpid()) : NULL;
+    Keeper keeper = {
+        .signals = signals_open(), .inbox = inbox, .post = post, .story = story, .ruleset = -1};
+    while (!keeper_may_end(&keeper))
         keeper_step(&keeper);
 
     if (keeper.group) {
@@ -172,5 +232,9 @@ int main(int argc, char **argv) {
         arena_free(keeper.setup_arena);
     }
     g_clear_error(&keeper.setup_error);
-    return keeper.dismissed || claim_settle(claim, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (post) {
+        unlink(post);
+        claim_settle_if_last(claim);
+    }
+    return post || keeper.dismissed || claim_settle(claim, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

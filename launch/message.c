@@ -14,12 +14,16 @@ typedef struct {
     GByteArray *out; /* NULL when reading */
     const char *in;
     Arena *arena;
+    size_t left; /* to read; past that, every field is 0 */
 } Wire;
 
 static int64_t wire_number(Wire *wire, int64_t number) {
     if (wire->in) {
-        memcpy(&number, wire->in, sizeof number);
-        wire->in += sizeof number;
+        size_t size = MIN(wire->left, sizeof number);
+        number = 0;
+        memcpy(&number, wire->in, size);
+        wire->in += size;
+        wire->left -= size;
     } else {
         g_byte_array_append(wire->out, (const guint8 *)&number, sizeof number);
     }
@@ -33,8 +37,10 @@ static void wire_bytes(Wire *wire, const char **bytes, size_t *size) {
     if (wire->out) {
         g_byte_array_append(wire->out, (const guint8 *)*bytes, *size);
     } else {
+        *size = MIN(*size, wire->left);
         *bytes = *size ? wire->in : NULL;
         wire->in += *size;
+        wire->left -= *size;
     }
 }
 
@@ -50,6 +56,7 @@ static void wire_strings(Wire *wire, Strings *list) {
             wire_text(wire, &(const char *){(*list)[i]});
         return;
     }
+    count = MIN(count, wire->left);
     const char **items = arena_adopt(wire->arena, g_new0(const char *, count + 1));
     for (size_t i = 0; i < count; i++)
         wire_text(wire, &items[i]);
@@ -109,6 +116,9 @@ static void wire_launch(Wire *wire, Launch *launch) {
     WIRE_NUMBER(wire, launch->heap_chosen);
     WIRE_NUMBER(wire, launch->survives_oom);
     WIRE_NUMBER(wire, launch->heap_bytes);
+    wire_text(wire, &launch->container);
+    WIRE_NUMBER(wire, launch->job_timeout_ms);
+    WIRE_NUMBER(wire, launch->job_left_ms);
 }
 
 static void wire_exit(Wire *wire, Exit *exit) {
@@ -154,6 +164,11 @@ static void wire_message(Wire *wire, Message *message) {
         WIRE_NUMBER(wire, message->start.pid);
         WIRE_NUMBER(wire, message->start.seccomp);
         WIRE_NUMBER(wire, message->start.landlock);
+        WIRE_NUMBER(wire, message->start.memory);
+        WIRE_NUMBER(wire, message->start.cores);
+        break;
+    case MESSAGE_HOLDING:
+        wire_text(wire, &message->container);
         break;
     case MESSAGE_LINGERING:
     case MESSAGE_EXITED:
@@ -168,14 +183,17 @@ Exit exit_unmeasured(Reason reason, const char *message) {
     return (Exit){reason, UNKNOWN, UNKNOWN, message, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
 }
 
-bool message_send(int socket, const Message *message) {
-    g_autoptr(GByteArray) out = g_byte_array_sized_new(8192);
+void message_append(GByteArray *out, const Message *message) {
+    unsigned start = out->len;
     uint32_t length = 0;
-    g_byte_array_set_size(out, sizeof length);
+    g_byte_array_set_size(out, start + sizeof length);
     Message copy = *message;
     wire_message(&(Wire){out}, &copy);
-    length = out->len - sizeof length;
-    memcpy(out->data, &length, sizeof length);
+    length = out->len - start - sizeof length;
+    memcpy(out->data + start, &length, sizeof length);
+}
+
+bool messages_send(int socket, const GByteArray *out) {
     for (size_t sent = 0; sent < out->len;) {
         ssize_t count = send(socket, out->data + sent, out->len - sent, MSG_NOSIGNAL);
         if (count < 0 && errno != EINTR)
@@ -183,6 +201,12 @@ bool message_send(int socket, const Message *message) {
         sent += MAX(count, 0);
     }
     return true;
+}
+
+bool message_send(int socket, const Message *message) {
+    g_autoptr(GByteArray) out = g_byte_array_sized_new(8192);
+    message_append(out, message);
+    return messages_send(socket, out);
 }
 
 bool message_receive(int socket, GByteArray *inbox) {
@@ -200,10 +224,12 @@ bool message_take(GByteArray *inbox, Arena *arena, Message *message) {
     memcpy(&length, inbox->data, sizeof length);
     if (inbox->len - sizeof length < length)
         return false;
-    const char *body = arena_adopt(arena, g_memdup2(inbox->data + sizeof length, length));
+    char *body = arena_adopt(arena, g_malloc(length + (size_t)1));
+    memcpy(body, inbox->data + sizeof length, length);
+    body[length] = 0;
     g_byte_array_remove_range(inbox, 0, sizeof length + length);
     memset(message, 0, sizeof *message);
-    wire_message(&(Wire){NULL, body, arena}, message);
+    wire_message(&(Wire){NULL, body, arena, length}, message);
     return true;
 }
 

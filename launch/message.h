@@ -1,4 +1,5 @@
-/* What the engine and a keeper tell each other. Text travels as bytes, so it need not be UTF-8. */
+/* What the engine and a keeper tell each other. Text travels as bytes, so it need not be UTF-8.
+ * A keeper may outlive its version, so kinds, reasons and fields are only ever added at the end. */
 #pragma once
 
 #include "conf/task.h"
@@ -7,7 +8,7 @@
 #include "sandbox/namespaces.h"
 
 /* The descriptors that a keeper starts with. Its standard input is its evaluators'. */
-enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD, KEEPER_USERS_FD, KEEPER_NETWORK_FD };
+enum { KEEPER_SOCKET_FD = 3, KEEPER_CLAIM_FD, KEEPER_POST_FD, KEEPER_USERS_FD, KEEPER_NETWORK_FD };
 
 enum { STREAM_STDOUT, STREAM_STDERR, STREAMS };
 
@@ -55,6 +56,7 @@ typedef struct {
 typedef struct {
     Strings command;
     Strings environment;
+    const char *container;
     const char *start;  /* the working directory */
     const char *folder; /* the job's, where a relative program is looked for next */
     Strings unstaged;   /* Skerry's own folders */
@@ -76,6 +78,8 @@ typedef struct {
     Limits limits;
     const char *memory_setting; /* what the user types before a size, to give it that much */
     int64_t timeout_ms;         /* 0 for none */
+    int64_t job_timeout_ms;     /* which the keeper minds while it has no engine */
+    int64_t job_left_ms;
     int64_t grace_ms;
     int64_t log_max_bytes;
     int echo[STREAMS]; /* the keeper's descriptor to copy a stream to, or 0 */
@@ -123,6 +127,8 @@ typedef struct {
     pid_t pid;
     bool seccomp;
     bool landlock;
+    Enforcer memory;
+    Enforcer cores;
 } Start;
 
 typedef enum {
@@ -136,6 +142,7 @@ typedef enum {
     MESSAGE_PAUSED,    /* answers each MESSAGE_PAUSE, unless the container is over */
     MESSAGE_LINGERING, /* with the Exit of its main process */
     MESSAGE_EXITED,
+    MESSAGE_HOLDING, /* its first word to a new engine: what it was last told to launch */
 } MessageKind;
 
 typedef struct {
@@ -147,6 +154,7 @@ typedef struct {
         Pause pause;
         Start start;
         Exit exit;
+        const char *container; /* or NULL */
     };
 } Message;
 
@@ -154,7 +162,10 @@ typedef struct {
 Exit exit_unmeasured(Reason reason, const char *message);
 Exit exit_launch_failed(const GError *cause, Arena *arena);
 
-/* Waits until all of it is sent. False if the other side is gone. */
+void message_append(GByteArray *out, const Message *message);
+
+/* Both wait until all of it is sent. False if the other side is gone. */
+bool messages_send(int socket, const GByteArray *out);
 bool message_send(int socket, const Message *message);
 
 /* Adds what has arrived to `inbox`, without waiting. False if the other side is gone. */

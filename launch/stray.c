@@ -1,12 +1,11 @@
 /* Strays. */
 #include "launch/stray.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "conf/variable.h"
 #include "sandbox/process.h"
-#include "sandbox/pseudofile.h"
 
 enum { END_ROUNDS = 500, END_PAUSE_US = 10000 };
 
@@ -16,13 +15,6 @@ char *stray_mark(const char *token) {
 
 static char *note_path(const char *tmp, pid_t keeper) {
     return g_strdup_printf("%s/k%d", tmp, keeper);
-}
-
-/* No other process has had the same text, on any boot. */
-static char *process_identity(const Process *process) {
-    Page boot;
-    pseudofile_read("/proc/sys/kernel/random", "boot_id", &boot);
-    return g_strdup_printf("%d %" PRId64 " %s", process->pid, process->start_ticks, boot.text);
 }
 
 void stray_note(const char *tmp, pid_t evaluator) {
@@ -59,14 +51,18 @@ static bool process_is_marked(const Process *process, const char *mark) {
 
 /* The marked and the noted, all who share a keeper's session with one of them, and all their
  * descendants. `sessions` remembers those sessions from one round to the next. */
-static GArray *strays_find(const char *mark, const char *tmp, GArray *sessions) {
+static GArray *strays_find(const char *mark, const char *tmp, const Remains *only,
+                           GArray *sessions) {
+    g_autofree char *own =
+        only ? g_strconcat(VARIABLE_NAMES[VARIABLE_CONTAINER], "=", only->container, NULL) : NULL;
     g_autoptr(GArray) processes = processes_list();
     GArray *strays = pids_new();
     for (size_t i = 0; i < processes->len; i++) {
         const Process *process = &g_array_index(processes, Process, i);
-        g_autofree char *note = note_read(tmp, process);
+        g_autofree char *note =
+            !only || process->session == only->keeper ? note_read(tmp, process) : NULL;
         g_autofree char *identity = note ? process_identity(process) : NULL;
-        bool marked = process_is_marked(process, mark);
+        bool marked = process_is_marked(process, mark) && (!own || process_is_marked(process, own));
         if (note && (marked || g_str_equal(note, identity)))
             g_array_append_val(sessions, process->session);
         else if (marked)
@@ -79,11 +75,11 @@ static GArray *strays_find(const char *mark, const char *tmp, GArray *sessions) 
     return strays;
 }
 
-void strays_end(const char *token, const char *tmp) {
+void strays_end(const char *token, const char *tmp, const Remains *only) {
     g_autofree char *mark = stray_mark(token);
     g_autoptr(GArray) sessions = pids_new();
     for (int round = 0; round < END_ROUNDS; round++) {
-        g_autoptr(GArray) strays = strays_find(mark, tmp, sessions);
+        g_autoptr(GArray) strays = strays_find(mark, tmp, only, sessions);
         bool any = false;
         for (size_t i = 0; i < strays->len; i++) {
             Process process;

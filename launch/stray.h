@@ -12,5 +12,11 @@ char *stray_mark(const char *token);
 void stray_note(const char *tmp, pid_t evaluator);
 void stray_forget(const char *tmp, pid_t keeper);
 
-/* Ends what can be shown to be the run's. */
-void strays_end(const char *token, const char *tmp);
+/* What one keeper left. */
+typedef struct {
+    pid_t keeper;
+    const char *container;
+} Remains;
+
+/* Ends what can be shown to be the run's; or, unless `only` is NULL, that container's. */
+void strays_end(const char *token, const char *tmp, const Remains *only);

@@ -10,6 +10,10 @@
 #include "conf/error.h"
 #include "sandbox/pseudofile.h"
 
+char *group_path(const char *parent, pid_t owner) {
+    return g_strdup_printf("%s/k%d", parent, owner);
+}
+
 Group *group_new(const Site *site, pid_t owner) {
     Group *group = g_new(Group, 1);
     *group = (Group){.site = site, .alarm = -1, .outside_alarm = -1};
@@ -18,7 +22,7 @@ Group *group_new(const Site *site, pid_t owner) {
     for (Controller controller = 0; controller < CONTROLLERS; controller++) {
         group->joins[controller] = -1;
         if (site->groups[controller])
-            group->paths[controller] = g_strdup_printf("%s/k%d", site->groups[controller], owner);
+            group->paths[controller] = group_path(site->groups[controller], owner);
     }
     return group;
 }

@@ -42,6 +42,7 @@ typedef struct {
 /* Named after `owner`, so that another process can remove what a dead one left. */
 Group *group_new(const Site *site, pid_t owner);
 void group_free(Group *group);
+char *group_path(const char *parent, pid_t owner);
 
 /* Gets it ready for a container. */
 bool group_open(Group *group, const Limits *limits, GError **error);

@@ -117,6 +117,21 @@ bool loopback_open(Loopback *loopback, GError **error) {
     return error_set_errno(error, "cannot make its job's private network");
 }
 
+/* -1 if it is ours. */
+static int namespace_open(pid_t pid, const char *kind) {
+    g_autofree char *theirs = g_strdup_printf("/proc/%d/ns/%s", pid, kind);
+    g_autofree char *ours = g_strconcat("/proc/self/ns/", kind, NULL);
+    g_autofree char *one = g_file_read_link(theirs, NULL);
+    g_autofree char *other = g_file_read_link(ours, NULL);
+    return g_strcmp0(one, other) ? open(theirs, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+bool loopback_find(pid_t pid, Loopback *loopback) {
+    loopback->network = namespace_open(pid, "net");
+    loopback->users = loopback->network < 0 ? -1 : namespace_open(pid, "user");
+    return loopback->network >= 0;
+}
+
 void loopback_close(Loopback loopback) {
     close(loopback.users);
     close(loopback.network);

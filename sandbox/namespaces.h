@@ -27,6 +27,9 @@ typedef struct {
 } Loopback;
 
 bool loopback_open(Loopback *loopback, GError **error);
+
+/* The one that a process is in. False if that is our own network. */
+bool loopback_find(pid_t pid, Loopback *loopback);
 void loopback_close(Loopback loopback);
 
 /* For good, and closes it. Like a system call. */

@@ -1,6 +1,7 @@
 /* Processes, as /proc shows them. */
 #include "sandbox/process.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ enum {
     STAT_PARENT,
     STAT_GROUP,
     STAT_SESSION,
+    STAT_TIMES = 11, /* four: its own and its dead children's, in user and kernel mode */
     STAT_THREADS = 17,
     STAT_START = 19,
     STAT_FIELDS,
@@ -40,8 +42,21 @@ bool process_read(pid_t pid, Process *process) {
                          .group = (pid_t)fields[STAT_GROUP],
                          .session = (pid_t)fields[STAT_SESSION],
                          .start_ticks = fields[STAT_START],
+                         .own_ticks = fields[STAT_TIMES] + fields[STAT_TIMES + 1],
+                         .reaped_ticks = fields[STAT_TIMES + 2] + fields[STAT_TIMES + 3],
                          .dead = zombie && fields[STAT_THREADS] <= 1};
     return true;
+}
+
+char *boot_id(void) {
+    Page boot;
+    pseudofile_read("/proc/sys/kernel/random", "boot_id", &boot);
+    return g_strdup(boot.text);
+}
+
+char *process_identity(const Process *process) {
+    g_autofree char *boot = boot_id();
+    return g_strdup_printf("%d %" PRId64 " %s", process->pid, process->start_ticks, boot);
 }
 
 GArray *processes_list(void) {

@@ -13,13 +13,20 @@ typedef struct {
     pid_t group;
     pid_t session;
     int64_t start_ticks; /* with the pid, tells this process from any other since boot */
-    bool dead;           /* only waits to be reaped */
+    int64_t own_ticks;   /* of CPU time, as is the next */
+    int64_t reaped_ticks;
+    bool dead; /* only waits to be reaped */
 } Process;
 
 /* "/proc/PID". */
 Figure process_folder(pid_t pid);
 
 bool process_read(pid_t pid, Process *process);
+
+char *boot_id(void);
+
+/* No other process has had the same text, on any boot. It starts with the pid. */
+char *process_identity(const Process *process);
 
 /* Every process that we can see, as an array of Process. */
 GArray *processes_list(void);

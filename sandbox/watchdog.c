@@ -117,3 +117,21 @@ Breach watchdog_check(Watchdog *watchdog, int64_t now_ms) {
     watchdog->due_ms = now_ms + work_ms + (breach ? CONFIRM_MS : rest_ms);
     return confirmed ? breach : BREACH_NONE;
 }
+
+Usage watchdog_measure(pid_t keeper) {
+    g_autoptr(GArray) pids = pids_new();
+    g_array_append_val(pids, keeper);
+    pids_add_descendants(pids);
+    int64_t ticks = 0;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < pids->len; i++) {
+        Process process = {0};
+        process_read(g_array_index(pids, pid_t, i), &process);
+        Sample sample = sample_take(process.pid);
+        ticks += process.reaped_ticks + (i ? process.own_ticks : 0);
+        bytes += !i              ? 0
+                 : pids->len > 2 ? sample_proportional_bytes(&sample)
+                                 : sample.resident_bytes;
+    }
+    return (Usage){ticks * 1000 / sysconf(_SC_CLK_TCK), bytes};
+}

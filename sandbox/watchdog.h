@@ -16,3 +16,7 @@ Watchdog watchdog_start(const Site *site, const Limits *limits, int64_t now_ms);
 
 /* Takes a sample if one is due. */
 Breach watchdog_check(Watchdog *watchdog, int64_t now_ms);
+
+/* What a keeper's container uses at present, in place of the peak. The CPU time counts from the
+ * keeper's start. */
+Usage watchdog_measure(pid_t keeper);

@@ -187,11 +187,15 @@ void ledger_commit(Queue *queue, const Deal *deal) {
     queue->redeemable |= deal->deferred;
 }
 
-void ledger_cut(Queue *queue, Request *request, Grant *reservation, Amount amount) {
-    Grant *grant = grant_new(queue, request, reservation->node, amount);
+Grant *ledger_grant(Queue *queue, Request *request, QueueNode *node, Grant *reservation,
+                    Amount amount) {
+    Grant *grant = grant_new(queue, request, node, amount);
     grant->reservation = reservation;
-    reservation->slices++;
+    if (reservation)
+        reservation->slices++;
+    account_count(grant, +1);
     grant_hand_out(queue, grant);
+    return grant;
 }
 
 static bool pledge_is_due(const GPtrArray *pledge) {

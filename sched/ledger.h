@@ -20,8 +20,9 @@ void ledger_mark(Queue *queue, Grant *grant, bool leaving);
 /* Preempts the victims, and grants or pledges the seats. */
 void ledger_commit(Queue *queue, const Deal *deal);
 
-/* Grants a slice of a reservation. */
-void ledger_cut(Queue *queue, Request *request, Grant *reservation, Amount amount);
+/* Grants what is in no line: a slice, if there is a `reservation`. */
+Grant *ledger_grant(Queue *queue, Request *request, QueueNode *node, Grant *reservation,
+                    Amount amount);
 
 /* Hands out one pledge whose room is free, if there is one. */
 bool ledger_redeem(Queue *queue);

@@ -75,8 +75,20 @@ static QueueNode *node_find(const Queue *queue, const char *name, GError **error
     return NULL;
 }
 
+QueueNode *nodes_find_nearest(const Queue *queue, const char *name) {
+    QueueNode *named = node_find(queue, name, NULL);
+    QueueNode *emptiest = queue->nodes->pdata[0];
+    for (size_t i = 1; !named && i < queue->nodes->len; i++) {
+        QueueNode *node = queue->nodes->pdata[i];
+        emptiest =
+            node->rooms[VIEW_NOW].fraction > emptiest->rooms[VIEW_NOW].fraction ? node : emptiest;
+    }
+    return named ?: emptiest;
+}
+
 static NodeView node_view(const QueueNode *node) {
-    NodeView view = {&node->spec, node->state, node->active, node->rooms[VIEW_NOW].free};
+    NodeView view = {&node->spec, node->state, node->active, node->rooms[VIEW_NOW].free,
+                     .disabled_ms = node->disabled_ms};
     LIST_FOR_EACH (link, node->grants)
         amount_add(&view.preemptable, ((const Grant *)link->data)->amount,
                    ledger_is_preemptable(link->data));

@@ -28,6 +28,7 @@ typedef struct {
     bool active;
     Amount free;
     Amount preemptable;
+    int64_t disabled_ms; /* until when */
 } NodeView;
 
 /* False if `place` is past the last node, or if there is none of that name. */
@@ -36,6 +37,9 @@ bool queue_find_node(const Queue *queue, const char *name, NodeView *view, GErro
 
 /* The rest is for the queue itself. */
 void nodes_open(Queue *queue);
+
+/* The one of that name, or else the emptiest. */
+QueueNode *nodes_find_nearest(const Queue *queue, const char *name);
 
 /* Acts on what the time has brought. */
 void nodes_advance(Queue *queue);

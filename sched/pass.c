@@ -101,7 +101,8 @@ static bool job_offer(Queue *queue, QueueJob *job) {
 }
 
 static bool job_may_ask(const Step *step, const QueueJob *job) {
-    bool barred = step->barred || (job->account && job->account->barred == step->number);
+    bool barred = step->barred || step->queue->draining ||
+                  (job->account && job->account->barred == step->number);
     return (!barred || hold_is_exempt(job)) && !share_is_ramping(job) && !share_has_enough(job);
 }
 

@@ -151,6 +151,36 @@ void queue_close(Queue *queue, QueueJob *job) {
     g_free(job);
 }
 
+static int lease_compare(const void *one, const void *other, void *nothing) {
+    (void)nothing;
+    return ORDER(((const Grant *)one)->since_ms, ((const Grant *)other)->since_ms);
+}
+
+Grant *queue_adopt(Queue *queue, Request *request, const char *node, Amount amount,
+                   int64_t since_ms) {
+    QueueNode *own = nodes_find_nearest(queue, node);
+    queue->now_ms = since_ms;
+    ledger_owe(queue, request, +1);
+    Grant *grant = ledger_grant(
+        queue, request, own, slices_take(queue, request) ? slices_adopt(queue, own) : NULL, amount);
+    g_array_set_size(queue->decisions, queue->decisions->len - 1);
+    grant->heard = true;
+    share_reorder(request->job);
+    if (request->leased)
+        g_queue_sort(&queue->leases, lease_compare, NULL);
+    return grant;
+}
+
+void queue_drain(Queue *queue) {
+    queue->draining = true;
+    while (queue->pledges.length)
+        ledger_revoke(
+            queue,
+            ((const Grant *)((const GPtrArray *)g_queue_peek_head(&queue->pledges))->pdata[0])
+                ->request->job,
+            NULL);
+}
+
 void queue_progress(Queue *queue, QueueJob *job, int64_t remaining, int64_t item_ms) {
     if (remaining == UNKNOWN)
         job->work_ms = UNKNOWN;
@@ -201,7 +231,9 @@ static QueueJob *deadlock_find(const Queue *queue, bool *driven) {
 /* A node that is down may come back, and end it. */
 static bool deadlock_step(Queue *queue) {
     bool driven = false;
-    QueueJob *job = queue->moving || queue->nodes_down ? NULL : deadlock_find(queue, &driven);
+    QueueJob *job = queue->moving || queue->nodes_down || queue->draining
+                        ? NULL
+                        : deadlock_find(queue, &driven);
     if (!job || job->warned || (!hold_is_exempt(job) && !queue->reserver))
         return false;
     const Request *request = line_first(job);

@@ -145,6 +145,14 @@ int64_t queue_retract(Queue *queue, Request *request);
 /* Gives up all that the job still waits for. */
 void queue_withdraw(Queue *queue, QueueJob *job);
 
+/* A grant that an earlier queue made at that time, of a request that does not wait for it. It is
+ * made even if there is no room. If its node is gone, it counts against the emptiest. */
+Grant *queue_adopt(Queue *queue, Request *request, const char *node, Amount amount,
+                   int64_t since_ms);
+
+/* From now on only jobs whose services or drivers run are granted more, so that they can end. */
+void queue_drain(Queue *queue);
+
 /* The next decision; false when there is none until something changes. */
 bool queue_decide(Queue *queue, int64_t now_ms, Decision *decision);
 

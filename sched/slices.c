@@ -33,15 +33,24 @@ static void slice_grant(Queue *queue, Grant *reservation) {
     Request *request = g_queue_peek_head(&queue->drivers);
     if (!--request->waiting)
         g_queue_pop_head(&queue->drivers);
-    ledger_cut(
-        queue, request, reservation,
+    ledger_grant(
+        queue, request, reservation->node, reservation,
         (Amount){queue->cluster->drivers.slice_bytes,
                  MAX(reservation->amount.millicores / slices_each(queue), MILLICORES_LEAST)});
 }
 
+Grant *slices_adopt(Queue *queue, QueueNode *node) {
+    LIST_FOR_EACH (link, queue->reserver->grants) {
+        Grant *reservation = link->data;
+        if (reservation->node == node && reservation->slices < slices_each(queue))
+            return reservation;
+    }
+    return ledger_grant(queue, &queue->reservation, node, NULL, queue->reservation.each);
+}
+
 /* The oldest are filled first, so that the youngest may empty. */
 bool slices_step(Queue *queue) {
-    if (!queue->reserver)
+    if (!queue->reserver || queue->draining)
         return false;
     int64_t each = slices_each(queue);
     int64_t free = 0;

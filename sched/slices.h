@@ -14,3 +14,6 @@ bool slices_step(Queue *queue);
 
 /* Seats on the vacant cluster as many reservations as there always are. */
 void slices_seat_least(Queue *queue, GArray *seats);
+
+/* A reservation there with a free slice, which is made if need be. */
+Grant *slices_adopt(Queue *queue, QueueNode *node);

@@ -171,6 +171,7 @@ struct Queue {
     size_t decided; /* how many of them have been handed out */
     QueueStatus status;
     int64_t most_containers;
+    bool draining;
 
     GPtrArray *nodes; /* but for those that were removed */
     Amount whole;

@@ -137,6 +137,8 @@ static void job_explain(const Inquiry *inquiry) {
         hindrance_add(inquiry, "ramp",
                       "its job holds %u, as many as its ramp allows with %" PRId64 " ready",
                       job->grants.length, job->ready);
+    if (queue->draining)
+        hindrance_add(inquiry, "shutdown", "the server is shutting down");
     if (share_has_enough(job))
         hindrance_add(inquiry, "progress", "its job would finish before one more could be ready");
     if (line_is_blocked(request))

@@ -35,14 +35,15 @@ static int control_main(const Command *command, char **words, GError **error) {
     Target target = {0};
     int signal = 0;
     if (!visit_open(&visit, command, groups, words, 1, 1, error) ||
-        (typed && !(signal = signal_parse(typed, error))) || !visit_read(&visit, error) ||
+        (typed && !(signal = signal_parse(typed, error))) ||
+        !visit_read(&visit, *visit.words, error) ||
         !(command == &COMMAND_CANCEL ? visit_find_job(&visit, *visit.words, &target.job, error)
                                      : visit_find(&visit, *visit.words, &target, error)))
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
     g_autofree char *method = g_strconcat("job.", command->name, NULL);
     json_auto_t *result =
         visit_call(&visit, method,
-                   json_pack("{sI so* so*}", "job", (json_int_t)target.job->place + 1, "target",
+                   json_pack("{sI so* so*}", "job", (json_int_t)target.job->id, "target",
                              target.copies ? text_json(target.copies) : NULL, "signal",
                              signal ? json_integer(signal) : NULL),
                    error);
@@ -65,15 +66,15 @@ static int cancel_main(char **words, GError **error) {
     return control_main(&COMMAND_CANCEL, words, error);
 }
 
-const Command COMMAND_KILL = {"kill", "kill containers of a live run, as a fault",
+const Command COMMAND_KILL = {"kill", "kill containers, as a fault",
                               "skerry kill [--run RUN] [--signal SIG] JOB[/TASK[.INDEX]]",
                               kill_main};
 
-const Command COMMAND_PAUSE = {"pause", "freeze containers of a live run",
+const Command COMMAND_PAUSE = {"pause", "freeze containers",
                                "skerry pause [--run RUN] JOB[/TASK[.INDEX]]", pause_main};
 
 const Command COMMAND_RESUME = {"resume", "let frozen containers go on",
                                 "skerry resume [--run RUN] JOB[/TASK[.INDEX]]", resume_main};
 
-const Command COMMAND_CANCEL = {"cancel", "stop a job of a live run",
-                                "skerry cancel [--run RUN] JOB", cancel_main};
+const Command COMMAND_CANCEL = {"cancel", "stop a job", "skerry cancel [--run RUN] JOB",
+                                cancel_main};

@@ -101,8 +101,9 @@ static int doctor_main(char **words, GError **error) {
     if (words && *words)
         error_set(error, "doctor takes no arguments, but was given \"%s\"", *words);
     uv_loop_t loop;
+    uv_timer_t timer;
     g_autofree char *home = words && !*error ? home_open(error) : NULL;
-    if (!home || !loop_open(&loop, error))
+    if (!home || !loop_open(&loop, &timer, error))
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
     Host *host = host_open(&(HostWish){home, ENFORCE_AUTO, .loop = &loop}, error);
     if (host) {
@@ -112,8 +113,7 @@ static int doctor_main(char **words, GError **error) {
         (json ? doctor_print_json : doctor_print_text)(host, home, offered, gaps);
         host_close(host, error);
     }
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    loop_close(&timer);
     return *error ? STATUS_REFUSED : EXIT_SUCCESS;
 }
 

@@ -46,9 +46,9 @@ static bool on_admit(void *plan, const Allocation *sample, GError **error) {
 
 /* Submits them to an engine that never schedules. */
 static bool jobs_admit(const Workload *workload, GError **error) {
-    Plan plan = {"", "", "", "", "", workload->cluster->heap_slack, .profiles = workload->profiles};
-    Engine *engine = engine_new(workload->cluster, (EngineRules){0},
-                                &(EngineHooks){&plan, on_event, on_clock, on_admit});
+    Plan plan = {"", "", "", "", workload->cluster->heap_slack};
+    Engine *engine =
+        engine_new(workload->cluster, 0, &(EngineHooks){&plan, on_event, on_clock, on_admit});
     bool admitted = true;
     for (size_t i = 0; admitted && i < workload->jobs->len; i++)
         admitted = engine_submit(engine, workload->jobs->pdata[i], (int64_t)i + 1, error);

@@ -92,11 +92,12 @@ static bool logs_show(Visit *visit, const LogOptions *options, GError **error) {
     g_autoptr(GHashTable) tails = g_hash_table_new_full(NULL, NULL, NULL, tail_drop);
     Reading reading = {visit->json, options->all, .tails = tails};
     Target target;
-    if (!visit_read(visit, error) || !visit_find(visit, *visit->words, &target, error))
+    if (!visit_read(visit, *visit->words, error) ||
+        !visit_find(visit, *visit->words, &target, error))
         return false;
-    while (target_show(&reading, &target, options->follow && visit->client)) {
+    while (target_show(&reading, &target, options->follow && visit_goes_on(visit))) {
         visit_linger(visit);
-        if (!visit_read(visit, error))
+        if (!visit_read(visit, *visit->words, error))
             return false;
     }
     g_autoptr(GPtrArray) copies = target_list(&target);
@@ -132,7 +133,7 @@ static int events_main(char **words, GError **error) {
     for (visit_sync(&visit);; visit_linger(&visit)) {
         while (event_reader_next(visit.reader, error))
             (void)fputs(event_reader_line(visit.reader), stdout);
-        if (*error || fflush(stdout) != 0 || !options.follow || !visit.client)
+        if (*error || fflush(stdout) != 0 || !options.follow || !visit_goes_on(&visit))
             return *error ? STATUS_REFUSED : EXIT_SUCCESS;
     }
 }

@@ -121,20 +121,22 @@ static void node_print(json_t *node, int width) {
         g_string_append_printf(rest, " %s=%s", name, json_string_value(json_array_get(values, i)));
     if (json_is_false(json_object_get(node, "active")))
         g_string_append(rest, " (not active)");
-    json_t *cores = json_object_get(node, "cores");
-    json_t *memory = json_object_get(node, "memory_bytes");
-    line_print(
-        stdout, "%-*s  %-8s  %7s  %7s  %5g  %5g%s%s", width, json_text(node, "node"),
-        json_text(node, "state"), size_format(json_integer_value(memory)).text,
-        size_format(json_integer_value(json_object_get(node, "free_memory_bytes") ?: memory)).text,
-        json_number_value(cores), json_number_value(json_object_get(node, "free_cores") ?: cores),
-        rest->len ? " " : "", rest->str);
+    Amount size = json_amount(node, "memory_bytes", "cores");
+    Amount free = json_object_get(node, "free_cores")
+                      ? json_amount(node, "free_memory_bytes", "free_cores")
+                      : size;
+    Amount soft = json_amount(node, "preemptable_memory_bytes", "preemptable_cores");
+    line_print(stdout, "%-*s  %-8s  %7s %7s %11s  %5s %5s %11s%s%s", width, json_text(node, "node"),
+               json_text(node, "state"), size_format(size.memory_bytes).text,
+               size_format(free.memory_bytes).text, size_format(soft.memory_bytes).text,
+               cores_format(size.millicores).text, cores_format(free.millicores).text,
+               cores_format(soft.millicores).text, rest->len ? " " : "", rest->str);
 }
 
 static void nodes_list(const Visit *visit, GError **error) {
-    json_auto_t *answer =
-        visit->client ? client_call(visit->client, "node.list", NULL, VISIT_PATIENCE_MS, error)
-                      : nodes_recall(visit, error);
+    json_auto_t *answer = (visit->client && !visit->mute) || visit->state
+                              ? visit_call(visit, "node.list", NULL, error)
+                              : nodes_recall(visit, error);
     json_t *nodes = json_object_get(answer, "nodes");
     if (*error)
         return;
@@ -145,7 +147,7 @@ static void nodes_list(const Visit *visit, GError **error) {
     int width = (int)strlen("node");
     for (size_t i = 0; i < json_array_size(nodes); i++)
         width = MAX(width, (int)strlen(json_text(json_array_get(nodes, i), "node")));
-    printf("%-*s  state      memory     free  cores   free\n", width, "node");
+    printf("%-*s  state      memory    free preemptable  cores  free preemptable\n", width, "node");
     for (size_t i = 0; i < json_array_size(nodes); i++)
         node_print(json_array_get(nodes, i), width);
 }

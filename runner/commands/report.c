@@ -2,12 +2,9 @@
 #include <stdio.h>
 
 #include "conf/error.h"
-#include "conf/variable.h"
-#include "runner/commands/options.h"
+#include "runner/commands/visit.h"
 #include "runner/report/reports.h"
 #include "runner/report/text.h"
-#include "runner/store/home.h"
-#include "runner/store/recorder.h"
 #include "runner/store/run_folder.h"
 
 typedef struct {
@@ -17,7 +14,7 @@ typedef struct {
 
 static const Key KEYS[] = {
     {"run", 0, KEY_TEXT, offsetof(ReportOptions, run), .placeholder = "RUN",
-     .help = "a run's number or folder, or last (default: SKERRY_RUN, else last)"},
+     .help = "a run's number or folder, or last (default: SKERRY_RUN, else the server, else last)"},
     {"json", 0, KEY_SWITCH, offsetof(ReportOptions, json), .help = "list the verdicts as JSON"},
     {0},
 };
@@ -58,20 +55,29 @@ static void record_print(const Record *record, bool json) {
         json_print(jobs);
 }
 
+static const Record *record_find(Visit *visit, const char *run, const char *word,
+                                 const Reports *reports, GError **error) {
+    if (!visit_open_past(visit, run, error))
+        return NULL;
+    g_autofree char *events = g_build_filename(visit->run, RUN_EVENTS, NULL);
+    if (word && !visit->state)
+        error_set(error, "only the server's jobs are reported one by one. Try --run %s.", word);
+    else if (reports_check_apart(reports, events, error) && visit_read(visit, word ?: "", error) &&
+             !visit->record->jobs->len)
+        error_set(error, "the server has no job");
+    return *error ? NULL : visit->record;
+}
+
 static int report_main(char **words, GError **error) {
     g_autoptr(Arena) arena = arena_new();
-    ReportOptions options = {g_getenv(VARIABLE_NAMES[VARIABLE_RUN]) ?: "last"};
+    g_auto(Visit) visit = {0};
+    ReportOptions options = {0};
     Reports reports = {0};
     const OptionGroup groups[] = {{"Options", KEYS, &options}, {NULL, REPORT_KEYS, &reports}, {0}};
-    words = options_parse(&COMMAND_REPORT, groups, words, &(KeyScope){arena}, error);
-    if (words && *words)
-        error_set(error, "report takes no arguments. Try --run %s.", *words);
-    g_autofree char *home =
-        words && !*error && reports_check(&reports, error) ? home_open(error) : NULL;
-    g_autofree char *run = home ? run_folder_find(home, options.run, error) : NULL;
-    g_autofree char *events = run ? g_build_filename(run, RUN_EVENTS, NULL) : NULL;
-    g_autoptr(Record) record =
-        run && reports_check_apart(&reports, events, error) ? record_read(run, error) : NULL;
+    Strings plain = options_parse_mixed(&COMMAND_REPORT, groups, words, 1, arena, error);
+    const Record *record = plain && reports_check(&reports, error)
+                               ? record_find(&visit, options.run, *plain, &reports, error)
+                               : NULL;
     if (record && reports_write(&reports, record, error) &&
         (options.json || !reports_wanted(&reports)))
         record_print(record, options.json);
@@ -81,6 +87,6 @@ static int report_main(char **words, GError **error) {
 const Command COMMAND_REPORT = {
     "report",
     "make a run's reports again, or list its verdicts",
-    "skerry report [--run RUN] [--junit FILE] [--html FILE] [--json]",
+    "skerry report [--run RUN] [--junit FILE] [--html FILE] [--json] [JOB]",
     report_main,
 };

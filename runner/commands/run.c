@@ -1,10 +1,10 @@
-/* skerry run: reads its options, and runs the jobs that they ask for in the foreground. */
+/* skerry run and skerry submit: the options that say which jobs to run. */
 #include "conf/error.h"
 #include "runner/commands/dry_run.h"
 #include "runner/commands/foreground.h"
 #include "runner/commands/options.h"
+#include "runner/commands/submit.h"
 
-static const char *const ENFORCE_WORDS[] = {"auto", "cgroup", "watchdog", NULL};
 static const char *const OUTPUT_WORDS[] = {"failed", "all", "none", NULL};
 
 static const Key SOURCE_KEYS[] = {
@@ -57,6 +57,12 @@ static const Key RUN_KEYS[] = {
     {0},
 };
 
+static const Key SUBMIT_KEYS[] = {
+    {"wait", 0, KEY_SWITCH, offsetof(RunOptions, wait),
+     .help = "show the job, and exit as run would"},
+    {0},
+};
+
 static bool sources_check(const RunOptions *options, GError **error) {
     Strings command = options->model.task.command;
     const char *build = options->ctest.build;
@@ -73,14 +79,17 @@ static bool sources_check(const RunOptions *options, GError **error) {
     if (!build && (options->ctest.configuration || options->ctest.memories ||
                    options->choice.labels || options->choice.excluded_labels))
         return error_set(error, "--build-config, --test-memory and the label options need --ctest");
-    return !options->json || options->dry_run ||
+    return !options->json || options->dry_run || (options->submitted && !options->wait) ||
            error_set(error, "--json needs --dry-run. For a run's events as JSON, use --events -.");
 }
 
-static int run_main(char **words, GError **error) {
+static int jobs_main(const Command *command, char **words, GError **error) {
     g_autoptr(Job) job = job_new();
     g_autoptr(GPtrArray) given = g_ptr_array_new();
-    RunOptions options = {.model.job = job, .given = given, .output = OUTPUT_UNSET};
+    RunOptions options = {.model.job = job,
+                          .given = given,
+                          .output = OUTPUT_UNSET,
+                          .submitted = command == &COMMAND_SUBMIT};
     keys_set_initial(RUN_KEYS, &options);
     const OptionGroup groups[] = {{"What to run", SOURCE_KEYS, &options},
                                   {"Which tasks", CHOICE_KEYS, &options.choice},
@@ -89,11 +98,14 @@ static int run_main(char **words, GError **error) {
                                   {"The cluster", CLUSTER_OPTION_KEYS, &options.cluster},
                                   {"The run", RUN_KEYS, &options},
                                   {NULL, REPORT_KEYS, &options.reports},
+                                  {NULL, options.submitted ? SUBMIT_KEYS : NULL, &options},
                                   {0}};
-    words = options_parse(&COMMAND_RUN, groups, words, &(KeyScope){job->arena, job->folder}, error);
+    words = options_parse(command, groups, words, &(KeyScope){job->arena, job->folder}, error);
     options.model.task.command = words && *words ? (Strings)words : NULL;
     bool usable = words && sources_check(&options, error) &&
                   reports_check_apart(&options.reports, options.events, error);
+    if (usable && options.submitted)
+        return submit_perform(&options, error);
     g_autoptr(Workload) workload = usable ? workload_new(&options, error) : NULL;
     if (*error && !options.dry_run)
         reports_outdate(&options.reports, "skerry", (*error)->message, NULL);
@@ -103,6 +115,22 @@ static int run_main(char **words, GError **error) {
         dry_run_show(workload, &options, error);
     return *error ? STATUS_REFUSED : EXIT_SUCCESS;
 }
+
+static int run_main(char **words, GError **error) {
+    return jobs_main(&COMMAND_RUN, words, error);
+}
+
+static int submit_main(char **words, GError **error) {
+    return jobs_main(&COMMAND_SUBMIT, words, error);
+}
+
+const Command COMMAND_SUBMIT = {
+    "submit",
+    "the same, on this user's shared queue",
+    "skerry submit [--wait] ...\n\n"
+    "It takes what `skerry run` takes, starts a server if none runs, and prints each job's id.",
+    submit_main,
+};
 
 const Command COMMAND_RUN = {
     "run",

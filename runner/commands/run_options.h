@@ -1,4 +1,4 @@
-/* The options of skerry run, and of skerry simulate. */
+/* The options of skerry run, submit and simulate. */
 #pragma once
 
 #include "conf/cluster.h"
@@ -6,6 +6,7 @@
 #include "runner/engine/host.h"
 #include "runner/report/console.h"
 #include "runner/report/reports.h"
+#include "runner/server/shape.h"
 #include "runner/suite/choice.h"
 #include "runner/suite/ctest.h"
 
@@ -28,4 +29,8 @@ typedef struct {
     bool fail_fast;
     bool dry_run;
     bool json;
+    bool submitted;
+    bool wait;
+    const Shape *standing; /* of the server that would get it, if that is known */
+    GPtrArray *earlier;    /* the folders of that server's runs, newest first; or NULL */
 } RunOptions;

@@ -66,7 +66,7 @@ static bool files_parse(const RunOptions *options, Arena *arena, GPtrArray *file
     return true;
 }
 
-static bool config_read(const RunOptions *options, Cluster *cluster, GError **error) {
+bool source_read_config(const RunOptions *options, Cluster *cluster, GError **error) {
     const char *path = options->cluster.file;
     g_autofree char *text = source_take(options, path, error);
     g_autofree char *folder = input_folder(path);
@@ -101,7 +101,12 @@ static bool cluster_find(const RunOptions *options, const GPtrArray *files, Clus
                 return file_blame(path, error);
         }
     }
-    return !options->cluster.file || config_read(options, cluster, error);
+    if (options->cluster.file)
+        return source_read_config(options, cluster, error);
+    const Shape *standing = cluster->text ? NULL : options->standing;
+    return !standing || !standing->text ||
+           cluster_file_parse(cluster, standing->text, standing->folder, error) ||
+           file_blame("the server's cluster", error);
 }
 
 /* The options, on top of the cluster's defaults. */

@@ -13,3 +13,6 @@ bool source_protect(const RunOptions *options, const char *path, GError **error)
 
 /* The text of a file that is so protected. */
 char *source_take(const RunOptions *options, const char *path, GError **error);
+
+/* Fills in a new cluster from --config. */
+bool source_read_config(const RunOptions *options, Cluster *cluster, GError **error);

@@ -1,27 +1,31 @@
 /* skerry status and skerry why: how a run's jobs stand, and what keeps them from going on. */
 #include <inttypes.h>
 
+#include "conf/error.h"
 #include "runner/commands/visit.h"
 #include "runner/report/text.h"
+#include "runner/report/waits.h"
 
-enum { NAME_COLUMNS_MOST = 40 };
+enum { NAME_COLUMNS_MOST = 40, WAITS_SHOWN = 20, WAITS_EXPLAINED = 100 };
 
 /* What only a live run knows; or NULL. */
-static json_t *survey_take(const Visit *visit, const JobRecord *job) {
-    json_t *params = job ? json_pack("{sI}", "job", (json_int_t)job->place + 1) : json_object();
-    if (visit->client && !visit->mute)
-        return client_call(visit->client, "run.survey", params, VISIT_PATIENCE_MS, NULL);
-    json_decref(params);
-    return NULL;
+static json_t *survey_take(const Visit *visit, const JobRecord *job, int most) {
+    return visit_call(
+        visit, "run.survey",
+        json_pack("{so* si}", "job", job ? json_integer(job->id) : NULL, "most", most), NULL);
 }
 
 static bool survey_has_paused(json_t *survey, const char *container) {
     size_t i = 0;
-    json_t *id = NULL;
-    json_array_foreach (json_object_get(survey, "paused"), i, id)
-        if (g_str_equal(json_string_value(id), container))
-            return true;
+    json_t *held = NULL;
+    json_array_foreach (json_object_get(survey, "containers"), i, held)
+        if (g_str_equal(json_text(held, "container"), container))
+            return g_str_equal(json_text(held, "state"), "paused");
     return false;
+}
+
+static bool visit_is_over(const Visit *visit) {
+    return !visit->client && !visit->state;
 }
 
 static const char *copy_state(const Visit *visit, const CopyRecord *copy, json_t *survey) {
@@ -31,7 +35,7 @@ static const char *copy_state(const Visit *visit, const CopyRecord *copy, json_t
         return last->stage == EVENT_EXITED ? "exited" : "released";
     if (copy->decided || copy->job->result || !last)
         return VERDICT_NAMES[copy->verdict];
-    if (!visit->client)
+    if (visit_is_over(visit))
         return "unfinished";
     if (!held)
         return "waiting";
@@ -66,14 +70,15 @@ static json_t *job_json(const Visit *visit, const JobRecord *job, json_t *survey
     for (size_t i = 0; i < all->len; i++)
         json_array_append_new(copies, copy_json(visit, all->pdata[i], survey));
     const char *state = job->result
-                            ?: !visit->client                   ? "unfinished"
+                            ?: visit_is_over(visit)             ? "unfinished"
                            : all->len || !job->submitted_copies ? "running"
                                                                 : "waiting";
-    g_autofree char *problem = job->result || !visit->client ? job_record_problem(job) : NULL;
-    return json_pack("{sI ss ss ss? ss? sI so}", "job", (json_int_t)job->place + 1, "job_name",
-                     job->name, "state", state, "cause", job->cause, "problem", problem,
-                     "unstarted", (json_int_t)MAX(job->submitted_copies - job->copies->len, 0),
-                     "copies", copies);
+    g_autofree char *problem = job->result || visit_is_over(visit) ? job_record_problem(job) : NULL;
+    return json_pack(
+        "{sI ss ss ss? ss? sI so}", "job", (json_int_t)job->id, "job_name", job->name, "state",
+        state, "cause", job->cause, "problem", problem, "unstarted",
+        (json_int_t)(job->result ? 0 : MAX(job->submitted_copies - job->copies->len, 0)), "copies",
+        copies);
 }
 
 static void copy_print(json_t *copy, int width) {
@@ -109,10 +114,11 @@ static void job_print(json_t *job, json_t *waits) {
     json_array_foreach (lists[0], i, item)
         copy_print(item, width);
     json_array_foreach (waits, i, item)
-        if (g_str_equal(json_text(item, "job_name"), json_text(job, "job_name")))
+        if (json_count(item, "job") == json_count(job, "job"))
             line_print(stdout, "  %-*s  waiting    %" PRId64 " to start: %s", width,
-                       json_text(item, "task"), json_count(item, "copies"),
-                       json_text(json_array_get(json_object_get(item, "reasons"), 0), "message"));
+                       json_text(item, "task"), json_count(item, "copies"), wait_headline(item));
+    if (json_array_size(waits) >= WAITS_SHOWN && json_count(job, "unstarted"))
+        line_print(stdout, "  %" PRId64 " in all have yet to start", json_count(job, "unstarted"));
     if (*json_text(job, "problem"))
         line_print(stdout, "  %s", json_text(job, "problem"));
 }
@@ -121,7 +127,8 @@ static bool visit_begin(Visit *visit, const Command *command, char **words, size
                         const JobRecord **job, GError **error) {
     const OptionGroup groups[] = {
         {"Options", VISIT_KEYS, visit}, {NULL, VISIT_JSON_KEYS, visit}, {0}};
-    return visit_open(visit, command, groups, words, least, 1, error) && visit_read(visit, error) &&
+    return visit_open(visit, command, groups, words, least, 1, error) &&
+           visit_read(visit, *visit->words, error) &&
            (!*visit->words || visit_find_job(visit, *visit->words, job, error));
 }
 
@@ -130,7 +137,7 @@ static int status_main(char **words, GError **error) {
     const JobRecord *only = NULL;
     if (!visit_begin(&visit, &COMMAND_STATUS, words, 0, &only, error))
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
-    json_auto_t *survey = survey_take(&visit, only);
+    json_auto_t *survey = survey_take(&visit, only, WAITS_SHOWN);
     json_t *waits = json_object_get(survey, "waiting");
     json_t *jobs = json_array();
     const char *socket = visit.client ? client_socket(visit.client) : NULL;
@@ -144,8 +151,9 @@ static int status_main(char **words, GError **error) {
         json_print(status);
         return EXIT_SUCCESS;
     }
-    line_print(stdout, "run %s: %s%s", visit.run, socket ? "live, on the socket " : "ended",
-               socket ?: "");
+    const char *ended = visit.state ? "not running. `skerry serve` takes up its queue." : "ended";
+    line_print(stdout, "%s %s: %s%s", visit.state ? "server" : "run", visit.run,
+               socket ? "live, on the socket " : ended, socket ?: "");
     for (size_t i = 0; i < json_array_size(jobs); i++)
         job_print(json_array_get(jobs, i), waits);
     return EXIT_SUCCESS;
@@ -176,12 +184,13 @@ static int why_main(char **words, GError **error) {
     const JobRecord *job = NULL;
     if (!visit_begin(&visit, &COMMAND_WHY, words, 1, &job, error) || !job)
         return *error ? STATUS_REFUSED : EXIT_SUCCESS;
-    bool over = job->result || !visit.client;
-    json_auto_t *survey = over ? NULL
-                               : client_call(visit.client, "run.survey",
-                                             json_pack("{sI}", "job", (json_int_t)job->place + 1),
-                                             VISIT_PATIENCE_MS, error);
-    if (*error)
+    bool over = job->result || visit_is_over(&visit);
+    json_auto_t *survey = over ? NULL : survey_take(&visit, job, WAITS_EXPLAINED);
+    if (!over && !survey &&
+        !error_set(error, "%s",
+                   visit.client
+                       ? "so it can't say why"
+                       : "no server is running. The job goes on once `skerry serve` does."))
         return STATUS_REFUSED;
     g_autoptr(GPtrArray) lines = over ? ending_explain(visit.record, job) : g_ptr_array_new();
     json_t *notes = json_array();

@@ -1,9 +1,10 @@
-/* A command's visit to a run, which may be live or finished. */
+/* A command's visit to a run, which may be live or finished, or to the server's queue. */
 #pragma once
 
 #include "runner/commands/options.h"
 #include "runner/protocol/client.h"
 #include "runner/store/recorder.h"
+#include "runner/store/state.h"
 
 enum { VISIT_PATIENCE_MS = 5000 };
 
@@ -14,6 +15,8 @@ typedef struct {
     bool json;
     Client *client; /* NULL unless it is live */
     bool mute;      /* it is live, but did not answer */
+    bool away;      /* its server is, and will be back */
+    State *state;   /* NULL unless it is to the server */
     EventReader *reader;
     Recorder *recorder;
     const Record *record; /* NULL until it is read */
@@ -35,13 +38,23 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Visit, visit_close)
 bool visit_open(Visit *visit, const Command *command, const OptionGroup *groups, char **words,
                 size_t least, size_t most, GError **error);
 
+/* The same for the run of that name, or else the server if it runs, or else the last run. */
+bool visit_open_past(Visit *visit, const char *name, GError **error);
+
 /* Waits, though not for ever, until a live run has written all that has happened. */
 void visit_sync(Visit *visit);
 
-/* Brings its record up to date. */
-bool visit_read(Visit *visit, GError **error);
+/* Brings its record up to date. Of the server's jobs, that has only the one that `word` starts
+ * with; for NULL it has an overview, and for "" all. */
+bool visit_read(Visit *visit, const char *word, GError **error);
 
-/* Waits a moment for more to happen. Once the run has ended, it has no client. */
+/* The id of one of the server's jobs; or 0. With `tasks`, more may follow a slash. */
+int64_t visit_look_up(const Visit *visit, const char *word, bool tasks, GError **error);
+
+/* Whether more may happen. It may while a server that was killed is away. */
+bool visit_goes_on(const Visit *visit);
+
+/* Waits a moment for that. */
 void visit_linger(Visit *visit);
 
 /* The record must have been read. In a run of one job, JOB/ may be left out. */

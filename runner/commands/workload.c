@@ -4,21 +4,23 @@
 #include "conf/error.h"
 #include "conf/graph.h"
 #include "runner/commands/sources.h"
-#include "runner/engine/plan.h"
 #include "runner/store/home.h"
+#include "runner/store/run_folder.h"
 #include "sandbox/profile.h"
 #include "sandbox/view.h"
 
-static bool profile_load(const Workload *workload, const RunOptions *options, const char *path,
+static bool profile_load(const Workload *workload, const RunOptions *options, Task *task,
                          GError **error) {
-    if (!path || g_hash_table_contains(workload->profiles, path))
+    if (!task->seccomp || (task->profile = g_hash_table_lookup(workload->profiles, task->seccomp)))
         return true;
-    g_autofree char *text = source_take(options, path, error);
-    GBytes *program = text ? profile_compile(text, error) : NULL;
+    g_autofree char *text = source_take(options, task->seccomp, error);
+    g_autoptr(GBytes) program = text ? profile_compile(text, error) : NULL;
     if (program)
-        g_hash_table_insert(workload->profiles, (char *)path, program);
+        task->profile = g_base64_encode(g_bytes_get_data(program, NULL), g_bytes_get_size(program));
+    if (program)
+        g_hash_table_insert(workload->profiles, (char *)task->seccomp, (char *)task->profile);
     else if (text)
-        g_prefix_error(error, "%s:", path);
+        g_prefix_error(error, "%s:", task->seccomp);
     return program;
 }
 
@@ -34,18 +36,19 @@ static bool paths_check(const RunOptions *options, const Task *task, GError **er
 }
 
 static bool needs_find(Workload *workload, const RunOptions *options, GError **error) {
+    bool strict = false;
     for (size_t i = 0; i < workload->jobs->len; i++) {
         const Job *job = workload->jobs->pdata[i];
         for (size_t place = 0; place < job->tasks->len; place++) {
-            const Task *task = job_task(job, place);
-            workload->isolations[plan_isolation(job, task)] = true;
+            Task *task = job_task(job, place);
+            strict |= task->sandbox == SANDBOX_STRICT;
             bool checked = place && task_shares_paths(task, task - 1);
-            if (!profile_load(workload, options, task->seccomp, error) ||
+            if (!profile_load(workload, options, task, error) ||
                 (!checked && !paths_check(options, task, error)))
                 return false;
         }
     }
-    return !options->model.task.writable || workload->isolations[ISOLATION_STRICT] ||
+    return !options->model.task.writable || strict ||
            error_set(error, "--writable does nothing without --sandbox strict");
 }
 
@@ -66,10 +69,10 @@ static void jobs_order(Workload *workload, const RunOptions *options) {
 
 Workload *workload_new(const RunOptions *options, GError **error) {
     g_autoptr(Workload) workload = g_new(Workload, 1);
-    *workload = (Workload){g_ptr_array_new_with_free_func((GDestroyNotify)job_free),
-                           .notices = g_ptr_array_new_with_free_func(g_free),
-                           .profiles = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
-                                                             (GDestroyNotify)g_bytes_unref)};
+    *workload =
+        (Workload){g_ptr_array_new_with_free_func((GDestroyNotify)job_free),
+                   .notices = g_ptr_array_new_with_free_func(g_free),
+                   .profiles = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free)};
     workload->cluster = cluster_new();
     if (!sources_read(options, workload->cluster, workload->jobs, workload->notices, error))
         return NULL;
@@ -77,6 +80,9 @@ Workload *workload_new(const RunOptions *options, GError **error) {
     for (size_t i = 0; i < workload->jobs->len; i++) {
         Job *job = workload->jobs->pdata[i];
         job->class_name = job->class_name ?: workload->cluster->default_class;
+        job->configuration = options->ctest.configuration;
+        job->log_max_bytes = options->log_max_bytes;
+        job->fail_fast = options->fail_fast;
         timed |= job->at_ms > 0;
     }
     if (options->model.simulated)
@@ -85,8 +91,12 @@ Workload *workload_new(const RunOptions *options, GError **error) {
         g_ptr_array_add(
             workload->notices,
             g_strdup("\"at\" is for `skerry simulate`: here, every job arrives at once."));
-    if (!(workload->home = home_open(error)) ||
-        !choice_apply(&options->choice, workload->jobs, workload->home, error))
+    if (!(workload->home = home_open(error)))
+        return NULL;
+    g_autoptr(GPtrArray) earlier = !options->choice.rerun_failed ? NULL
+                                   : options->earlier            ? g_ptr_array_ref(options->earlier)
+                                                                 : run_folders_list(workload->home);
+    if (!choice_apply(&options->choice, workload->jobs, earlier, error))
         return NULL;
     int64_t copies = job_count_copies(workload->jobs->pdata[0]);
     if (!copies)
@@ -134,7 +144,7 @@ bool workload_fit(const Workload *workload, const RunOptions *options, Amount us
                   GError **error) {
     if (!cluster_settle(workload->cluster, &options->cluster, usable, error))
         return false;
-    if (workload->single) {
+    if (workload->single && !options->submitted) {
         Amount *asked = &job_task(workload->jobs->pdata[0], 0)->amount;
         Amount all = single_size(workload->cluster, workload->jobs->pdata[0]);
         *asked =

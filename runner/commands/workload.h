@@ -9,8 +9,7 @@ typedef struct {
     bool single;     /* one command and one copy, which stands in for Skerry */
     GPtrArray *notices;
     Cluster *cluster;
-    GHashTable *profiles;        /* of GBytes, by path */
-    bool isolations[ISOLATIONS]; /* those that it needs */
+    GHashTable *profiles; /* as tasks have them, by path */
     char *home;
     History *history; /* NULL if there is nothing to order */
 } Workload;

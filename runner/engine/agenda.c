@@ -6,6 +6,7 @@ typedef struct {
     uint32_t awaited;
     uint32_t needs; /* one for itself, and one for each waiter that is still needed */
     bool concluded;
+    Verdict verdict;
     Obstacle obstacle;
 } Entry;
 
@@ -89,6 +90,7 @@ void agenda_conclude(Agenda *agenda, size_t step, Verdict verdict) {
     if (entry->concluded)
         return;
     entry->concluded = true;
+    entry->verdict = verdict;
     for (size_t i = 0; entry->waiters && i < entry->waiters->len; i++) {
         Edge edge = g_array_index(entry->waiters, Edge, i);
         Entry *waiter = &agenda->entries[edge.task];
@@ -102,4 +104,8 @@ void agenda_conclude(Agenda *agenda, size_t step, Verdict verdict) {
 
 bool agenda_is_needed(const Agenda *agenda, size_t task) {
     return agenda->entries[task].needs;
+}
+
+Verdict agenda_verdict(const Agenda *agenda, size_t step) {
+    return agenda->entries[step].concluded ? agenda->entries[step].verdict : VERDICTS;
 }

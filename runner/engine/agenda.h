@@ -23,3 +23,6 @@ void agenda_conclude(Agenda *agenda, size_t step, Verdict verdict);
 
 /* Whether it, or any task that waits for it however indirectly, has yet to be concluded. */
 bool agenda_is_needed(const Agenda *agenda, size_t task);
+
+/* VERDICTS until it is concluded. */
+Verdict agenda_verdict(const Agenda *agenda, size_t step);

@@ -6,6 +6,22 @@
 #include "runner/engine/terms.h"
 
 /* A failure is judged in the next step of the pass, so nothing changes under the caller. */
+static bool attempt_dispatch(Engine *engine, Allocation *allocation) {
+    const JobState *job = allocation_task(allocation)->job;
+    allocation->job_left_ms =
+        job->deadline_ms == NEVER ? 0 : MAX(job->deadline_ms - engine_now_ms(engine), 1);
+    change_note_container(engine, allocation);
+    g_autoptr(GError) error = NULL;
+    if (allocation->unwired)
+        refusal_set(&error, 0, "%s", allocation->unwired);
+    else if (engine->hooks.launch(engine->hooks.context, allocation, &error))
+        return true;
+    Exit exit = exit_launch_failed(error, allocation->arena);
+    allocation->exit = arena_adopt(allocation->arena, g_memdup2(&exit, sizeof exit));
+    g_queue_push_tail(&engine->ended, allocation);
+    return false;
+}
+
 static void attempt_launch(Engine *engine, Allocation *allocation) {
     JobState *job = allocation_task(allocation)->job;
     if (job->job->timeout_ms && job->deadline_ms == NEVER) {
@@ -14,14 +30,34 @@ static void attempt_launch(Engine *engine, Allocation *allocation) {
     }
     allocation->launched = true;
     g_queue_push_tail_link(&job->running, &allocation->link);
-    g_autoptr(GError) error = NULL;
-    if (allocation->unwired)
-        refusal_set(&error, 0, "%s", allocation->unwired);
-    else if (engine->hooks.launch(engine->hooks.context, allocation, &error))
-        return;
-    Exit exit = exit_launch_failed(error, allocation->arena);
-    allocation->exit = arena_adopt(allocation->arena, g_memdup2(&exit, sizeof exit));
-    g_queue_push_tail(&engine->ended, allocation);
+    attempt_dispatch(engine, allocation);
+}
+
+void attempt_remind(Engine *engine, Allocation *allocation) {
+    if (allocation->stopped)
+        engine->hooks.stop(engine->hooks.context, allocation, allocation->stop);
+    allocation->unanswered =
+        engine->hooks.pause(engine->hooks.context, allocation, allocation->pause);
+    if (!allocation->unanswered)
+        strikes_hear(engine, allocation, NULL);
+}
+
+void engine_relaunch(Engine *engine, Allocation *allocation) {
+    if (attempt_dispatch(engine, allocation))
+        attempt_remind(engine, allocation);
+}
+
+void attempt_enter(Engine *engine, Allocation *allocation, Grant *grant) {
+    TaskState *state = grant->request->owner;
+    grant->owner = allocation->link.data = allocation->in_engine.data = allocation;
+    allocation->grant = grant;
+    allocation->id = arena_printf(allocation->arena, "c%" PRId64, allocation->number);
+    allocation->job_id = state->job->id;
+    allocation->job = state->job->job;
+    allocation->task = allocation->task ?: state->task;
+    g_hash_table_insert(engine->by_number, &allocation->number, allocation);
+    g_queue_push_tail_link(&engine->allocations, &allocation->in_engine);
+    g_queue_push_tail_link(&state->parked, &allocation->link);
 }
 
 void attempt_try(Engine *engine, Allocation *allocation) {
@@ -40,31 +76,25 @@ void attempt_begin(Engine *engine, Grant *grant) {
     Retry own =
         retry ? *retry : (Retry){state->next_index++, 1, state->task->retries + 1, state->since_ms};
     Arena *arena = arena_new();
-    Allocation *allocation = grant->owner = arena_adopt(arena, g_new(Allocation, 1));
+    Allocation *allocation = arena_adopt(arena, g_new(Allocation, 1));
     *allocation = (Allocation){
         .arena = arena,
-        .id = arena_printf(arena, "c%" PRId64, ++engine->containers),
-        .job_id = state->job->id,
-        .job = state->job->job,
-        .task = state->task,
+        .number = ++engine->containers,
         .index = own.index,
         .attempt = own.attempt,
         .attempts = own.attempts,
         .node = grant->node_name,
         .amount = grant->amount,
         .waited_ms = engine_now_ms(engine) - own.since_ms,
-        .grant = grant,
-        .link.data = allocation,
-        .in_engine.data = allocation,
+        .ready_ms = NEVER,
         .counted = own.counted,
         .blamed = own.blamed,
     };
+    attempt_enter(engine, allocation, grant);
     allocation->lingering = terms_lingering(allocation);
     if (state->task->asked)
         asks_note_grant(allocation);
     slots_wire(engine, state, allocation);
-    g_queue_push_tail_link(&engine->allocations, &allocation->in_engine);
-    g_queue_push_tail_link(&state->parked, &allocation->link);
     engine_emit(engine, (Event){EVENT_ALLOCATED, .allocation = allocation});
     attempt_try(engine, allocation);
 }
@@ -84,14 +114,15 @@ void allocation_free(Allocation *allocation) {
 void attempt_end(Engine *engine, Allocation *allocation) {
     engine_emit(engine, (Event){EVENT_RELEASED, .allocation = allocation});
     g_queue_unlink(&engine->allocations, &allocation->in_engine);
+    g_hash_table_remove(engine->by_number, &allocation->number);
 }
 
 void attempt_unpark(Engine *engine, Allocation *allocation, Release release) {
     TaskState *state = allocation_task(allocation);
     g_queue_unlink(&state->parked, &allocation->link);
     allocation->release = allocation->lost ? RELEASE_NODE_LOST : release;
-    queue_release(engine->queue, allocation->grant);
     attempt_end(engine, allocation);
+    queue_release(engine->queue, allocation->grant);
     if (allocation->request) {
         asks_note_release(engine, state, allocation);
     } else {
@@ -106,8 +137,14 @@ void attempt_unpark(Engine *engine, Allocation *allocation, Release release) {
 void attempt_signal(const Engine *engine, Allocation *allocation, Stop stop) {
     if (!allocation->exit && (!allocation->stopped || stop.signal == SIGKILL))
         engine->hooks.stop(engine->hooks.context, allocation, stop);
+    if (!allocation->stopped) {
+        allocation->stop = stop;
+        allocation->stop.cause = stop.cause ? arena_copy(allocation->arena, stop.cause) : NULL;
+    }
+    allocation->stop.signal = stop.signal == SIGKILL ? SIGKILL : allocation->stop.signal;
     allocation->stopped = true;
     allocation->pause = PAUSE_NONE;
+    change_note_container(engine, allocation);
 }
 
 void attempt_stop(const Engine *engine, Allocation *allocation, Stop stop) {
@@ -146,6 +183,7 @@ void attempt_refreeze(Engine *engine, Allocation *allocation) {
     if (pause != allocation->pause)
         allocation->unanswered += engine->hooks.pause(engine->hooks.context, allocation, pause);
     allocation->pause = pause;
+    change_note_container(engine, allocation);
     if (!allocation->unanswered)
         strikes_hear(engine, allocation, NULL);
 }
@@ -157,6 +195,8 @@ void engine_paused(Engine *engine, Allocation *allocation) {
 
 void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced) {
     JobState *job = allocation_task(allocation)->job;
+    if (allocation->pid)
+        return;
     allocation->enforced = enforced;
     allocation->pid = pid;
     engine_emit(engine, (Event){EVENT_STARTED, .allocation = allocation});
@@ -167,7 +207,9 @@ void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced 
 
 void engine_ready(Engine *engine, Allocation *allocation) {
     TaskState *state = allocation_task(allocation);
-    queue_ready(engine->queue, allocation->grant, engine_now_ms(engine));
+    if (allocation->ready_ms != NEVER)
+        return;
+    queue_ready(engine->queue, allocation->grant, allocation->ready_ms = engine_now_ms(engine));
     engine_emit(engine, (Event){EVENT_READY, .allocation = allocation});
     if (allocation->request || allocation->counted)
         return;
@@ -179,6 +221,8 @@ void engine_ready(Engine *engine, Allocation *allocation) {
 void engine_lingering(Engine *engine, Allocation *allocation, const Exit *exit) {
     TaskState *state = allocation_task(allocation);
     Verdict verdict = terms_judge(allocation, (Exit[]){*exit});
+    if (allocation->grant->lingers)
+        return;
     if (verdict == VERDICT_FAILED) {
         attempt_stop(engine, allocation, (Stop){REASON_EXIT, SIGTERM});
         return;

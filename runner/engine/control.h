@@ -11,14 +11,14 @@ int64_t control_resume(Engine *engine, int64_t id, const char *target, GError **
 /* Whether all that it was to do has happened. */
 bool control_has_landed(const Engine *engine, int64_t ticket);
 
-bool control_cancel(Engine *engine, int64_t id, GError **error);
+bool control_cancel(Engine *engine, int64_t id, int signal, GError **error);
 bool control_has_finished(const Engine *engine, int64_t id);
 
 /* Whether no other job is left. */
 bool control_is_alone(const Engine *engine, int64_t id);
 
-/* The ids of the containers that are frozen. */
-json_t *control_list_paused(const Engine *engine);
+/* Those that a job holds; or all, unless `id` is above 0. */
+json_t *control_list_containers(const Engine *engine, int64_t id);
 
 /* Each node, with what is free and what is preemptable. */
 json_t *control_list_nodes(const Engine *engine);
@@ -41,3 +41,11 @@ bool control_disable_node(Engine *engine, const char *name, int64_t for_ms, GErr
 bool control_enable_node(Engine *engine, const char *name, GError **error);
 
 void control_activate(Engine *engine, Strings active);
+
+/* Nothing more is granted, but to jobs whose services or drivers run. */
+void control_drain(Engine *engine);
+
+/* Cancels what runs, and keeps what waits. */
+void control_shed(Engine *engine, int signal);
+
+int64_t control_count_running(const Engine *engine);

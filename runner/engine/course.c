@@ -15,6 +15,7 @@ void course_decide(Engine *engine, TaskState *state, Verdict verdict, int64_t co
     JobState *job = state->job;
     if (!copies)
         return;
+    change_note_task(engine, state);
     job->counts[verdict] += copies;
     job->services -= state->task->service ? copies : 0;
     if (verdict != VERDICT_PASSED && verdict != VERDICT_FLAKY && !excused &&
@@ -61,6 +62,7 @@ static void task_omit(Engine *engine, TaskState *state, Verdict verdict, const c
         copies_omit(engine, state, state->next_index, state->task->count - state->next_index,
                     verdict, message);
     state->omitted = true;
+    change_note_task(engine, state);
 }
 
 /* A service that it is after, and that is not ready; or NULL. */
@@ -129,7 +131,7 @@ void course_count_ready(Engine *engine, TaskState *state) {
 
 static void task_submit(Engine *engine, TaskState *state) {
     state->since_ms = engine_now_ms(engine);
-    course_submit(engine, state, state->task->count);
+    course_submit(engine, state, state->undecided);
 }
 
 static void task_start(Engine *engine, TaskState *state, Obstacle obstacle) {
@@ -146,8 +148,7 @@ static void task_start(Engine *engine, TaskState *state, Obstacle obstacle) {
     parked_try(engine, state);
 }
 
-/* A gang asks for all of its containers at once, and `after` only delays their starts. */
-void course_begin(Engine *engine, JobState *job) {
+void course_reset(Engine *engine, JobState *job) {
     job->agenda = agenda_new(job->job);
     job->undecided = job->job->outside;
     job->services = job->excused = job->vouched = false;
@@ -160,10 +161,23 @@ void course_begin(Engine *engine, JobState *job) {
         job->services += state->task->service ? state->task->count : 0;
         state->worst = VERDICT_PASSED;
         state->ready = state->withheld = state->due = state->omitted = false;
-        if (job->job->gang)
-            task_submit(engine, state);
     }
     faults_begin(engine, job);
+}
+
+/* A gang asks for all of its containers at once, and `after` only delays their starts. */
+void course_resume(Engine *engine, JobState *job) {
+    for (size_t place = 0; place < job->job->tasks->len; place++) {
+        if (job->halted || job->yielding)
+            job->tasks[place].withheld = 0;
+        else if (job->job->gang)
+            task_submit(engine, &job->tasks[place]);
+    }
+}
+
+void course_begin(Engine *engine, JobState *job) {
+    course_reset(engine, job);
+    course_resume(engine, job);
 }
 
 static int retry_compare(const void *one, const void *other, void *nothing) {
@@ -175,6 +189,7 @@ static int retry_compare(const void *one, const void *other, void *nothing) {
 static void job_requeue(Engine *engine, JobState *job) {
     for (size_t place = 0; place < job->job->tasks->len; place++) {
         TaskState *state = &job->tasks[place];
+        change_note_task(engine, state);
         while (state->done.length)
             g_queue_push_tail_link(&state->retries, g_queue_pop_head_link(&state->done));
         g_queue_sort(&state->retries, retry_compare, NULL);
@@ -204,6 +219,7 @@ void course_yield(Engine *engine, JobState *job, Stop stop, const char *why) {
     if (job->yielding || job->halted)
         return;
     job->yielding = g_strdup(why);
+    change_note(engine, PART_JOB, job->id, 0);
     queue_withdraw(engine->queue, job->queued);
     running_stop(engine, job, stop);
     asks_end(engine, job);
@@ -231,6 +247,7 @@ void course_halt(Engine *engine, JobState *job, Verdict verdict, const char *mes
     if (job->halted)
         return;
     job->halted = true;
+    change_note(engine, PART_JOB, job->id, 0);
     job->undecided -= job->job->outside;
     queue_withdraw(engine->queue, job->queued);
     asks_end(engine, job);

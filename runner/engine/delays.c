@@ -41,16 +41,19 @@ static void wait_add(const Engine *engine, const TaskState *state, bool all, GAr
     } else if (all) {
         wait = wait_find_own(engine, state, arena);
     }
+    wait.job_id = state->job->id;
     if (wait.copies)
         g_array_append_val(waits, wait);
 }
 
 GArray *delays_list(const Engine *engine, int64_t id, size_t most, Arena *arena) {
     GArray *waits = g_array_new(false, false, sizeof(Wait));
-    LINKS_FOR_EACH (link, engine->jobs) {
+    const JobState *only = engine_job(engine, id);
+    for (const GList *link = id <= 0 ? engine->jobs.head
+                             : only  ? &only->link
+                                     : NULL;
+         link && waits->len < most; link = only ? NULL : link->next) {
         const JobState *job = link->data;
-        if (id > 0 && job->id != id)
-            continue;
         for (size_t place = 0; place < job->job->tasks->len && waits->len < most; place++)
             wait_add(engine, &job->tasks[place], id, waits, arena);
         g_autoptr(GList) asked = asks_list(job);

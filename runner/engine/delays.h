@@ -10,6 +10,7 @@ typedef struct {
     int64_t copies;
     const Hindrance *hindrances;
     size_t count;
+    int64_t job_id;
 } Wait;
 
 enum { DELAYS_OF_ALL = -1, DELAYS_IN_QUEUE };

@@ -9,35 +9,17 @@
 
 enum { OPEN_REQUESTS_MAX = 10000 };
 
-typedef struct {
-    TaskState state; /* first, so that each points to the other */
-    Task task;
-    Arena *arena;
-    int64_t number;
-    int64_t wanted;
-    int64_t held;
-    QueueJob *side; /* if it must not be granted as the job's own tasks are; or NULL */
-} Ask;
-
-struct Asks {
-    GTree *open;         /* of Ask, by number */
-    GHashTable *held;    /* of Allocation, by id */
-    GHashTable *gone;    /* for each id that was held, the refusal that a launch would get */
-    GHashTable *indices; /* the next, for each name */
-    int64_t requests;
-    int64_t containers;
-};
-
 static int number_compare(const void *one, const void *other) {
     return GPOINTER_TO_INT(one) - GPOINTER_TO_INT(other);
 }
 
-static Asks *asks_obtain(JobState *job) {
+Asks *asks_obtain(JobState *job) {
     if (!job->asks) {
         job->asks = g_new(Asks, 1);
         *job->asks = (Asks){g_tree_new(number_compare), g_hash_table_new(g_str_hash, g_str_equal),
                             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                            .remaining = UNKNOWN};
     }
     return job->asks;
 }
@@ -53,6 +35,7 @@ static void ask_free(Engine *engine, Ask *ask) {
 }
 
 static void ask_withdraw(Engine *engine, Ask *ask) {
+    change_note_task(engine, &ask->state);
     ask->state.job->asks->containers -= ask->wanted;
     ask->wanted = 0;
     if (ask->side)
@@ -113,7 +96,7 @@ void asks_end(Engine *engine, JobState *job) {
 
 void asks_abandon(Engine *engine, JobState *job) {
     asks_end(engine, job);
-    queue_progress(engine->queue, job->queued, UNKNOWN, 0);
+    driver_progress(engine, job->id, UNKNOWN, 0);
     LINKS_FOR_EACH (link, job->running)
         if (((const Allocation *)link->data)->request)
             attempt_stop(engine, link->data,
@@ -168,7 +151,7 @@ Task driver_model(const Engine *engine, int64_t id) {
                   .env = defaults->env,
                   .shared_files = driver->shared_files,
                   .writable = driver->writable,
-                  .seccomp = driver->seccomp,
+                  .profile = driver->profile,
                   .asked = true,
                   .memory_keyed = true,
                   .runtime = defaults->runtime,
@@ -193,24 +176,32 @@ static bool ask_admit(Engine *engine, Ask *ask, GError **error) {
                       : queue_admit_more(engine->queue, &ask->state.request, error));
 }
 
-int64_t driver_request(Engine *engine, int64_t id, const Task *task, bool gang, Arena *arena,
-                       GError **error) {
-    JobState *job = engine_job(engine, id);
+Ask *ask_open(Engine *engine, JobState *job, const Task *task, bool gang, int64_t number,
+              Arena *arena) {
     const Job *own = job->job;
-    Asks *asks = asks_obtain(job);
     Ask *ask = arena_adopt(arena, g_new(Ask, 1));
     *ask =
         (Ask){{job, &ask->task, terms_request(engine->cluster, own, task), engine_now_ms(engine)},
               *task,
               arena,
-              asks->requests + 1,
-              task->count};
+              number,
+              task->count,
+              .gang = gang};
     ask->state.request.owner = ask;
     if (gang || own->gang)
-        ask->side = queue_open(engine->queue, &(JobTerms){job, own->name, own->class_name,
+        ask->side = queue_open(engine->queue, &(JobTerms){job, own->name, job->class_name,
                                                           own->user, gang, job->queued});
     queue_add(ask->side ?: job->queued, &ask->state.request);
-    g_tree_insert(asks->open, GINT_TO_POINTER(ask->number), ask);
+    g_tree_insert(asks_obtain(job)->open, GINT_TO_POINTER(number), ask);
+    return ask;
+}
+
+int64_t driver_request(Engine *engine, int64_t id, const Task *task, bool gang, Arena *arena,
+                       GError **error) {
+    JobState *job = engine_job(engine, id);
+    Asks *asks = asks_obtain(job);
+    Ask *ask = ask_open(engine, job, task, gang, asks->requests + 1, arena);
+    change_note_task(engine, &ask->state);
     if (!ask_admit(engine, ask, error)) {
         ask_free(engine, ask);
         return 0;
@@ -262,6 +253,7 @@ void driver_launch(Engine *engine, Allocation *allocation, const Task *task, Are
     allocation->orders = arena;
     allocation->task = arena_adopt(arena, g_memdup2(task, sizeof *task));
     queue_launched(engine->queue, allocation->grant);
+    change_note_container(engine, allocation);
     attempt_try(engine, allocation);
 }
 
@@ -281,7 +273,11 @@ bool driver_release(Engine *engine, int64_t id, const char *container, GError **
 }
 
 void driver_progress(Engine *engine, int64_t id, int64_t remaining, int64_t item_ms) {
-    queue_progress(engine->queue, engine_job(engine, id)->queued, remaining, item_ms);
+    JobState *job = engine_job(engine, id);
+    asks_obtain(job)->remaining = remaining;
+    job->asks->item_ms = item_ms;
+    change_note(engine, PART_JOB, id, 0);
+    queue_progress(engine->queue, job->queued, remaining, item_ms);
 }
 
 json_t *driver_status(const Engine *engine, int64_t id) {

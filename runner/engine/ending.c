@@ -20,6 +20,7 @@ static bool request_grow(const Engine *engine, const Allocation *allocation, Exi
         request->each = before;
         return false;
     }
+    allocation_task(allocation)->grown_bytes = bytes;
     exit->message =
         arena_printf(allocation->arena,
                      "outgrew its share of %s, so it runs again with %s. Give it its "
@@ -49,8 +50,8 @@ static Ruling ruling_make(const Engine *engine, const Allocation *allocation, Ex
         return (Ruling){verdict};
     if (job->dismissed && exit_is_eviction(exit))
         return (Ruling){VERDICT_SKIPPED, true};
-    bool open =
-        !job->halted && !allocation->grant->lingers && !exit->echo_closed && !exit->input_spent;
+    bool open = !job->halted && !allocation->grant->lingers && !exit->echo_closed &&
+                !exit->input_spent && exit->reason != REASON_CANCELLED;
     if (open && (exit_is_eviction(exit) || job->yielding || member_find_stranded(job) ||
                  (killed && allocation->revives)))
         return (Ruling){VERDICT_RETRY, true, true};
@@ -77,14 +78,15 @@ static void cause_note(JobState *job, const Allocation *allocation, const Exit *
 }
 
 static void failure_spread(Engine *engine, JobState *own, const char *name) {
-    if (own->halted || (!engine->rules.fail_fast && own->job->on_failure != ON_FAILURE_STOP))
+    if (own->halted || (!own->job->fail_fast && own->job->on_failure != ON_FAILURE_STOP))
         return;
     g_autofree char *message = g_strdup_printf("did not run: %s failed.", name);
     g_autofree char *cause = g_strdup_printf("because %s failed", name);
     Stop stop = {REASON_PEER_FAILED, SIGTERM, .cause = cause};
     course_stop(engine, own, stop, message);
-    for (const GList *link = engine->jobs.head; link && engine->rules.fail_fast; link = link->next)
-        course_stop(engine, link->data, stop, message);
+    for (const GList *link = engine->jobs.head; link && own->job->fail_fast; link = link->next)
+        if (g_str_equal(((const JobState *)link->data)->job->run, own->job->run))
+            course_stop(engine, link->data, stop, message);
 }
 
 static void copy_conclude(Engine *engine, TaskState *state, const Allocation *allocation,
@@ -154,11 +156,11 @@ static void ending_settle(Engine *engine, Allocation *allocation, Exit exit) {
     engine_emit(engine, (Event){EVENT_EXITED, .allocation = allocation,
                                 .exited = {&exit, ruling.verdict, ruling.spared}});
     Grant *kept = grant_stays(allocation, &exit, ruling) ? allocation->grant : NULL;
-    if (!kept)
-        queue_release(engine->queue, allocation->grant);
     if (exit.reason == REASON_NODE_LOST)
         allocation->release = RELEASE_NODE_LOST;
     attempt_end(engine, allocation);
+    if (!kept)
+        queue_release(engine->queue, allocation->grant);
     state->ready -= allocation->counted;
     bool service = state->task->service;
     if (state->task->driver)
@@ -192,6 +194,7 @@ void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit) {
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = *texts[i] ? arena_copy(allocation->arena, *texts[i]) : NULL;
     allocation->exit = kept;
+    change_note_container(engine, allocation);
     g_queue_push_tail(&engine->ended, allocation);
 }
 

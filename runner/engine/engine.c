@@ -6,18 +6,19 @@
 #include "runner/engine/terms.h"
 #include "sched/nodes.h"
 
-Engine *engine_new(const Cluster *cluster, EngineRules rules, const EngineHooks *hooks) {
+Engine *engine_new(const Cluster *cluster, int64_t most_containers, const EngineHooks *hooks) {
     Engine *engine = g_new(Engine, 1);
     *engine = (Engine){cluster,
-                       rules,
                        *hooks,
                        queue_new(cluster),
                        arena_new(),
                        cluster->budget,
                        g_hash_table_new(g_int64_hash, g_int64_equal),
+                       .by_number = g_hash_table_new(g_int64_hash, g_int64_equal),
+                       .active = cluster->active,
                        .suspended_ms = NEVER};
     engine->told = queue_status(engine->queue);
-    queue_limit(engine->queue, rules.most_containers);
+    queue_limit(engine->queue, most_containers);
     return engine;
 }
 
@@ -54,6 +55,8 @@ void engine_free(Engine *engine) {
         job_state_free(engine, g_queue_peek_head(&engine->jobs));
     queue_free(engine->queue);
     g_hash_table_unref(engine->by_id);
+    g_hash_table_unref(engine->by_number);
+    g_clear_pointer(&engine->changes, g_hash_table_unref);
     arena_free(engine->arena);
     g_free(engine);
 }
@@ -65,7 +68,9 @@ void engine_emit(Engine *engine, Event event) {
     if (event.allocation) {
         event.job_id = event.allocation->job_id;
         event.job = event.allocation->job;
+        change_note_container(engine, event.allocation);
     }
+    change_note(engine, event.job ? PART_JOB : PART_COUNTS, event.job_id, 0);
     engine->hooks.emit(engine->hooks.context, &event);
 }
 
@@ -86,7 +91,7 @@ static void requests_add(const Engine *engine, JobState *state) {
     }
 }
 
-static bool job_admit(const Engine *engine, JobState *job, GError **error) {
+bool engine_admit_job(const Engine *engine, JobState *job, GError **error) {
     if (!queue_admit(engine->queue, job->queued, error) || !slots_admit(engine, job->job, error) ||
         !faults_admit(engine, job->job, error))
         return false;
@@ -101,21 +106,27 @@ static bool job_admit(const Engine *engine, JobState *job, GError **error) {
     return true;
 }
 
-bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error) {
+JobState *engine_open_job(Engine *engine, const Job *job, int64_t id, const char *class_name) {
     JobState *state = g_malloc0(sizeof(JobState) + job->tasks->len * sizeof(TaskState));
-    *state = (JobState){job,
-                        id,
-                        queue_open(engine->queue, &(JobTerms){state, job->name, job->class_name,
-                                                              job->user, job->gang}),
-                        .started_ms = NEVER,
-                        .deadline_ms = NEVER,
-                        .link.data = state};
+    *state = (JobState){
+        job,
+        id,
+        queue_open(engine->queue, &(JobTerms){state, job->name, class_name, job->user, job->gang}),
+        class_name,
+        .started_ms = NEVER,
+        .deadline_ms = NEVER,
+        .link.data = state};
     g_hash_table_insert(engine->by_id, &state->id, state);
     g_queue_push_tail_link(&engine->jobs, &state->link);
+    requests_add(engine, state);
+    return state;
+}
+
+bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error) {
+    JobState *state = engine_open_job(engine, job, id, job->class_name);
     engine_emit(engine, (Event){EVENT_SUBMITTED, id, job,
                                 .nodes = engine->events ? NULL : engine->cluster->nodes});
-    requests_add(engine, state);
-    state->halted = !job_admit(engine, state, error);
+    state->halted = !engine_admit_job(engine, state, error);
     if (state->halted) {
         engine_emit(engine, (Event){EVENT_REFUSED, id, job, .refusal = *error});
         state->counts[VERDICT_NOT_RUN] = job_count_copies(job);
@@ -200,22 +211,40 @@ static void node_follow(Engine *engine, const Decision *decision) {
         if (allocation->lost && allocation->launched && !allocation->stranded)
             attempt_stop(engine, allocation, (Stop){REASON_NODE_LOST, SIGKILL, .cause = cause});
         allocation->stranded |= allocation->lost;
+        change_note_container(engine, allocation);
     }
 }
 
+/* Work that needs no other may finish. */
+void engine_refuse_job(Engine *engine, JobState *job, const GError *refusal) {
+    const char *message = "did not run: its job no longer fits the cluster.";
+    if (job->halted)
+        return;
+    engine_emit(engine, (Event){EVENT_REFUSED, job->id, job->job, .refusal = refusal});
+    job->problem = g_strconcat("it no longer fits the cluster: ", refusal->message, NULL);
+    if (job->job->talks)
+        course_stop(engine, job, (Stop){REASON_STOPPED, SIGTERM}, message);
+    else
+        course_halt(engine, job, VERDICT_NOT_RUN, message);
+}
+
 static void job_give_up(Engine *engine, const Decision *decision) {
-    JobState *job = decision->job;
-    bool refused = decision->kind == DECISION_REFUSE;
     g_autoptr(GError) refusal = NULL;
-    if (refused && !job->halted) {
-        refusal_set(&refusal, (int)decision->refusal, "%s", decision->message);
-        engine_emit(engine, (Event){EVENT_REFUSED, job->id, job->job, .refusal = refusal});
-        job->problem = g_strconcat("it no longer fits the cluster: ", decision->message, NULL);
-    }
+    refusal_set(&refusal, (int)decision->refusal, "%s", decision->message);
     g_autofree char *message =
-        refused ? g_strdup("did not run: its job no longer fits the cluster.")
-                : g_strdup_printf("did not run, because of a deadlock: %s.", decision->message);
-    course_stop(engine, job, (Stop){REASON_STOPPED, SIGTERM}, message);
+        g_strdup_printf("did not run, because of a deadlock: %s.", decision->message);
+    if (decision->kind == DECISION_REFUSE)
+        engine_refuse_job(engine, decision->job, refusal);
+    else
+        course_stop(engine, decision->job, (Stop){REASON_STOPPED, SIGTERM}, message);
+}
+
+void engine_recount(Engine *engine) {
+    engine->budget = (Amount){0};
+    NodeView view;
+    for (size_t place = 0; queue_view_node(engine->queue, place, &view); place++)
+        amount_add(&engine->budget, view.spec->size, +1);
+    change_note(engine, PART_NODES, 0, 0);
 }
 
 static void decision_follow(Engine *engine, const Decision *decision) {

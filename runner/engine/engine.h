@@ -20,14 +20,14 @@ typedef struct {
     /* A port that no one else has; or 0. */
     int (*take_port)(void *context, GError **error);
     void (*give_port)(void *context, int port);
+    /* For what an earlier engine held. Each event that has yet to come of the container must
+     * follow, or else engine_relaunch. */
+    void (*keep_port)(void *context, int port);
+    void (*adopt)(void *context, Allocation *allocation);
 } EngineHooks;
 
-typedef struct {
-    int64_t most_containers; /* at once, whatever the budget allows */
-    bool fail_fast;          /* the first failure stops every job */
-} EngineRules;
-
-Engine *engine_new(const Cluster *cluster, EngineRules rules, const EngineHooks *hooks);
+/* It holds `most_containers` at once, whatever the budget allows. */
+Engine *engine_new(const Cluster *cluster, int64_t most_containers, const EngineHooks *hooks);
 void engine_free(Engine *engine);
 
 /* The job is borrowed until it finishes. If any task could never run, none does. */
@@ -45,7 +45,11 @@ void engine_suspend(Engine *engine, bool suspended);
 /* Fills in the tasks that are next in line, and returns how many. */
 size_t engine_peek(const Engine *engine, const Task **tasks, size_t most);
 
-/* It is ready at once, unless its task says when. Then engine_ready must follow. */
+/* For one that was adopted, and turns out never to have been launched. */
+void engine_relaunch(Engine *engine, Allocation *allocation);
+
+/* These may be repeated for one that was adopted. It is ready at once, unless its task says when.
+ * Then engine_ready must follow. */
 void engine_started(Engine *engine, Allocation *allocation, pid_t pid, Enforced enforced);
 void engine_ready(Engine *engine, Allocation *allocation);
 void engine_paused(Engine *engine, Allocation *allocation);

@@ -30,11 +30,15 @@ const char *verdict_words(Verdict verdict) {
     return verdict == VERDICT_NOT_RUN ? "not run" : VERDICT_NAMES[verdict];
 }
 
-const char *allocation_name(const Allocation *allocation) {
+char *allocation_name_new(const Allocation *allocation) {
     const Task *task = allocation->task;
-    if (task->count == 1 && !task->asked)
-        return task->name;
-    return arena_printf(allocation->arena, "%s.%" PRId64, task->name, allocation->index);
+    return task->count == 1 && !task->asked
+               ? g_strdup(task->name)
+               : g_strdup_printf("%s.%" PRId64, task->name, allocation->index);
+}
+
+const char *allocation_name(const Allocation *allocation) {
+    return arena_adopt(allocation->arena, allocation_name_new(allocation));
 }
 
 static void put(json_t *object, const char *key, json_t *value) {
@@ -89,6 +93,8 @@ static void submitted_put(json_t *object, const Event *event) {
     put_text(object, "source", event->job->source);
     put_number(object, "copies", job_count_copies(event->job));
     put_number(object, "retries", event->job->retries);
+    if (event->job->served)
+        put_text(object, "run", event->job->run);
     budget_put(object, event);
     if (event->nodes)
         put(object, "nodes", json_array());
@@ -134,6 +140,7 @@ static void omitted_put(json_t *object, const Event *event) {
     put_number(object, "count", task->count);
     put_text(object, "verdict", VERDICT_NAMES[event->omitted.verdict]);
     put_text(object, "message", message);
+    put(object, "wholesale", json_boolean(event->omitted.wholesale));
 }
 
 static void started_put(json_t *object, const Event *event) {
@@ -167,6 +174,9 @@ static void exited_put(json_t *object, const Event *event) {
     put(object, "spared", json_boolean(event->exited.spared));
     put_number(object, "dropped_bytes", exit->dropped_bytes);
     put_text(object, "log_error", exit->log_error);
+    put_number(object, "attempts", allocation->attempts);
+    put(object, "not_found", json_boolean(exit->not_found));
+    put(object, "forks_refused", json_boolean(exit->forks_refused));
     put(object, "leaked", json_boolean(exit->leaked));
 }
 
@@ -189,10 +199,14 @@ static void status_put(json_t *object, const Event *event) {
     status_fill(object, &event->status);
 }
 
+static void counts_put(json_t *object, const int64_t *counts) {
+    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
+        put_number(object, VERDICT_NAMES[verdict], counts[verdict]);
+}
+
 static void finished_put(json_t *object, const Event *event) {
     put_text(object, "result", RESULT_NAMES[event->finished.result]);
-    for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
-        put_number(object, VERDICT_NAMES[verdict], event->finished.counts[verdict]);
+    counts_put(object, event->finished.counts);
     put_text(object, "cause", event->finished.cause);
     put_text(object, "message", event->finished.message);
     put_text(object, "problem", event->finished.problem);
@@ -213,6 +227,7 @@ static void node_put(json_t *object, const Event *event) {
 
 static void restarted_put(json_t *object, const Event *event) {
     put_text(object, "message", event->restarted.message);
+    counts_put(object, event->restarted.counts);
 }
 
 static void warning_put(json_t *object, const Event *event) {

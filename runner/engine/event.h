@@ -83,6 +83,7 @@ typedef struct {
 typedef struct {
     Arena *arena; /* lasts until it is released */
     const char *id;
+    int64_t number; /* that is in its id */
     int64_t job_id;
     const Job *job;
     const Task *task;
@@ -99,7 +100,10 @@ typedef struct {
     Amount lingering; /* what its daemons may keep, if it sets up a fixture */
     int64_t waited_ms;
     pid_t pid;
-    void *holder; /* for whatever launched it */
+    int64_t job_left_ms; /* at its launch, of its job's timeout */
+    void *holder;        /* for whatever launched it */
+    const char *claim;   /* the token of its keeper's */
+    pid_t keeper;
     Release release;
     bool launched;
 
@@ -112,7 +116,9 @@ typedef struct {
     const Exit *exit;    /* once it has ended, while that is yet to be judged */
     int unanswered;      /* orders to pause or resume */
     Pause pause;
-    bool counted; /* among its task's copies that are ready */
+    Stop stop;        /* once it is `stopped` */
+    int64_t ready_ms; /* when it became so; or NEVER */
+    bool counted;     /* among its task's copies that are ready */
     bool stopped;
     bool blamed;   /* an earlier attempt failed by itself */
     bool revives;  /* a fault killed it, and will be undone */
@@ -168,9 +174,12 @@ typedef struct {
     int64_t elapsed_ms;
 } Event;
 
+typedef void EventListener(void *context, const Event *event);
+
 /* NAME, or NAME.INDEX if the task has several copies or is a driver's. It belongs to the
  * allocation. */
 const char *allocation_name(const Allocation *allocation);
+char *allocation_name_new(const Allocation *allocation);
 
 /* The whole sentence. */
 char *omission_describe(const Event *event);

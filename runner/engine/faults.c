@@ -4,16 +4,6 @@
 #include "runner/engine/state.h"
 #include "sched/nodes.h"
 
-typedef enum { STAGE_WAITING, STAGE_ARMED, STAGE_AIMING, STAGE_FIRING, STAGE_OVER } Stage;
-
-struct FaultState {
-    Stage stage;
-    int64_t met_ms; /* when its `after` was */
-    int64_t ticket;
-    bool hit;
-    Obstacle obstacle;
-};
-
 bool faults_admit(const Engine *engine, const Job *job, GError **error) {
     for (size_t i = 0; i < job->faults->len; i++) {
         const Fault *fault = job_fault(job, i);
@@ -49,9 +39,12 @@ static void fault_close(JobState *job, size_t place) {
 void faults_arm(const Engine *engine, JobState *job, size_t step, Obstacle obstacle) {
     size_t place = step - job->job->tasks->len;
     FaultState *state = &job->faults[place];
+    state->obstacle = obstacle;
+    if (state->stage != STAGE_WAITING)
+        return;
     state->stage = state->hit ? STAGE_FIRING : STAGE_ARMED;
     state->met_ms = engine_now_ms(engine);
-    state->obstacle = obstacle;
+    change_note(engine, PART_JOB, job->id, 0);
     if (obstacle.name && !state->hit)
         fault_close(job, place);
 }
@@ -124,8 +117,12 @@ bool faults_step(Engine *engine) {
     LINKS_FOR_EACH (link, engine->faulted) {
         JobState *job = link->data;
         for (size_t i = 0;
-             i < job->job->faults->len && !job->halted && !job->yielding && job->undecided; i++)
+             i < job->job->faults->len && !job->halted && !job->yielding && job->undecided; i++) {
+            Stage before = job->faults[i].stage;
             any |= fault_step(engine, job, i);
+            if (job->faults[i].stage != before)
+                change_note(engine, PART_JOB, job->id, 0);
+        }
     }
     return any;
 }

@@ -16,10 +16,7 @@
  */
 enum { TMP_BASE_LONGEST = 48 };
 
-bool loop_open(uv_loop_t *loop, GError **error) {
-    int result = uv_loop_init(loop);
-    return result == 0 || error_set(error, "cannot make an event loop: %s", uv_strerror(result));
-}
+const char *const ENFORCE_WORDS[] = {"auto", "cgroup", "watchdog", NULL};
 
 static const char *helper_path(Arena *arena, const char *name) {
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
@@ -77,9 +74,9 @@ static bool host_fill(Host *host, const HostWish *wish, GError **error) {
     getrlimit(RLIMIT_NOFILE, &files);
     host->setup.open_files = files.rlim_cur;
     host->mark = arena_adopt(arena, stray_mark(host->claim->token));
-    host->keepers =
-        keepers_new(&(KeeperTerms){wish->loop, helper_path(arena, "skerry-keeper"), host->claim,
-                                   &host->setup, host->filters, wish->attached, wish->hooks});
+    host->keepers = keepers_new(&(KeeperTerms){wish->loop, helper_path(arena, "skerry-keeper"),
+                                               host->claim, &host->setup, host->filters,
+                                               wish->attached, wish->posts, wish->hooks});
     SiteWish site = {arena_printf(arena, SITE_PREFIX "%s", host->claim->token),
                      keepers_add(host->keepers, error), helper_path(arena, "skerry-scope"),
                      group_record, host->claim};
@@ -99,7 +96,7 @@ Host *host_open(const HostWish *wish, GError **error) {
     if (!claim)
         return NULL;
     Host *host = g_new(Host, 1);
-    *host = (Host){arena_new(), swept, claim};
+    *host = (Host){arena_new(), swept, claim, wish->posts};
     if (host_fill(host, wish, error))
         return host;
     host_close(host, NULL);
@@ -108,7 +105,9 @@ Host *host_open(const HostWish *wish, GError **error) {
 
 bool host_close(Host *host, GError **error) {
     keepers_free(host->keepers);
-    bool clean = claim_settle(host->claim, error);
+    if (host->shared)
+        claim_settle_if_last(host->claim);
+    bool clean = host->shared || claim_settle(host->claim, error);
     claim_free(host->claim);
     arena_free(host->arena);
     g_free(host);

@@ -3,14 +3,18 @@
 #pragma once
 
 #include "runner/engine/keepers.h"
+#include "runner/engine/loop.h"
 #include "sandbox/obtain.h"
 
 typedef enum { ENFORCE_AUTO, ENFORCE_CGROUP, ENFORCE_WATCHDOG } Enforce;
 
+extern const char *const ENFORCE_WORDS[];
+
 typedef struct {
     const char *home;
     Enforce enforce;
-    bool attached; /* as in KeeperTerms */
+    bool attached;     /* as in KeeperTerms */
+    const char *posts; /* the same */
     uv_loop_t *loop;
     KeeperHooks hooks;
 } HostWish;
@@ -19,6 +23,7 @@ typedef struct {
     Arena *arena;
     int swept; /* killed runs that were cleaned up first */
     Claim *claim;
+    bool shared; /* its keepers may outlive it */
     const char *tmp;
     const char *mark;
     Keepers *keepers;
@@ -38,8 +43,6 @@ typedef struct {
     const char *remedy;
     bool of_sandbox;
 } Gap;
-
-bool loop_open(uv_loop_t *loop, GError **error);
 
 Host *host_open(const HostWish *wish, GError **error);
 

@@ -1,9 +1,7 @@
 /* The pool of keepers. A keeper's end is seen as the end of its socket. */
-#include "runner/engine/keepers.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -13,43 +11,43 @@
 #include "conf/error.h"
 #include "launch/folder.h"
 #include "launch/outcome.h"
+#include "launch/post.h"
 #include "launch/stray.h"
 #include "runner/engine/orphans.h"
+#include "runner/engine/pool.h"
 #include "sandbox/process.h"
 
 enum { IDLE_MS = 1000, DESCRIPTORS_SPARE = 24, ANCESTORS_MOST = 10000 };
-
-typedef struct {
-    Keepers *pool;
-    pid_t pid;
-    int socket;
-    uv_poll_t poll;
-    GByteArray *inbox;
-    bool set_up;
-    SandboxKind sandbox;
-    int64_t network; /* the job whose private network it is in; or 0 */
-    bool dismissed;
-    uint64_t idle_since_ms;
-    Allocation *allocation;
-    const char *tmp; /* the container's */
-} Keeper;
-
-struct Keepers {
-    KeeperTerms terms;
-    GQueue all;
-    GQueue idle;          /* the most recently used first */
-    GArray *spared;       /* of pid_t: keepers, and the children that we were started with */
-    GHashTable *networks; /* of Loopback, by job */
-    int64_t most;
-    uv_timer_t timer;
-    uv_signal_t children;
-};
 
 static void handle_free(uv_handle_t *handle) {
     g_free(handle->data);
 }
 
-static void keeper_close(Keeper *keeper) {
+Keeper *keeper_new(Keepers *keepers, pid_t pid, int socket, uv_poll_cb listen) {
+    Keeper *keeper = g_new(Keeper, 1);
+    *keeper =
+        (Keeper){keepers, pid, socket, .inbox = g_byte_array_new(), .outbox = g_byte_array_new()};
+    uv_poll_init(keepers->terms.loop, &keeper->poll, socket);
+    keeper->poll.data = keeper;
+    uv_poll_start(&keeper->poll, UV_READABLE, listen);
+    fcntl(socket, F_SETFL, 0); /* libuv made it non-blocking, but an order is sent whole */
+    g_queue_push_tail(&keepers->all, keeper);
+    return keeper;
+}
+
+bool keeper_send(Keeper *keeper, const Message *message) {
+    if (!keeper->post)
+        return message_send(keeper->socket, message);
+    message_append(keeper->outbox, message);
+    keeper->fateful |= message->kind == MESSAGE_LAUNCH || message->kind == MESSAGE_QUIT;
+    return true;
+}
+
+void keeper_close(Keeper *keeper) {
+    g_queue_remove(&keeper->pool->all, keeper);
+    if (keeper->post)
+        g_ptr_array_add(keeper->pool->spent, keeper->post);
+    g_byte_array_unref(keeper->outbox);
     uv_close((uv_handle_t *)&keeper->poll, handle_free);
     close(keeper->socket);
     g_byte_array_unref(keeper->inbox);
@@ -79,7 +77,6 @@ static void keeper_report_lost(Keeper *keeper, int status) {
 static void keeper_bury(Keeper *keeper) {
     Keepers *pool = keeper->pool;
     int status = keeper_wait(keeper);
-    g_queue_remove(&pool->all, keeper);
     g_queue_remove(&pool->idle, keeper);
     for (unsigned i = pool->spared->len; i--;)
         if (g_array_index(pool->spared, pid_t, i) == keeper->pid)
@@ -89,75 +86,54 @@ static void keeper_bury(Keeper *keeper) {
         group_free(group_new(&pool->terms.setup->site, keeper->pid));
         stray_forget(pool->terms.setup->tmp, keeper->pid);
     }
-    if (keeper->allocation)
+    if (keeper->allocation && keeper->fateful && keeper->used)
+        pool->terms.hooks.unlaunched(pool->terms.hooks.context,
+                                     g_steal_pointer(&keeper->allocation));
+    else if (keeper->allocation)
         keeper_report_lost(keeper, status);
     keeper_close(keeper);
 }
 
+static void keepers_retire(uv_timer_t *timer);
+
 static void keeper_rest(Keeper *keeper) {
-    keeper->allocation = NULL;
-    keeper->idle_since_ms = uv_now(keeper->pool->terms.loop);
-    g_queue_push_head(&keeper->pool->idle, keeper);
+    Keepers *pool = keeper->pool;
+    keeper->used = g_steal_pointer(&keeper->allocation);
+    keeper->idle_since_ms = uv_now(pool->terms.loop);
+    if (keeper->adopted)
+        keeper->dismissed = keeper_send(keeper, &(Message){MESSAGE_QUIT});
+    else
+        g_queue_push_head(&pool->idle, keeper);
+    if (!uv_is_active((uv_handle_t *)&pool->timer))
+        uv_timer_start(&pool->timer, keepers_retire, IDLE_MS, IDLE_MS);
+}
+
+void keeper_relay(Keeper *keeper, const Message *message) {
+    const KeeperHooks *hooks = &keeper->pool->terms.hooks;
+    Allocation *allocation = keeper->allocation;
+    if (message->kind == MESSAGE_STARTED) {
+        hooks->started(hooks->context, allocation, &message->start);
+    } else if (message->kind == MESSAGE_READY) {
+        hooks->ready(hooks->context, allocation);
+    } else if (message->kind == MESSAGE_PAUSED) {
+        hooks->paused(hooks->context, allocation);
+    } else if (message->kind == MESSAGE_LINGERING) {
+        hooks->lingering(hooks->context, allocation, &message->exit);
+    } else if (message->kind == MESSAGE_EXITED && message->exit.reason <= REASON_NODE_LOST) {
+        keeper_rest(keeper);
+        hooks->exited(hooks->context, allocation, &message->exit);
+    }
 }
 
 static void keeper_listen(uv_poll_t *poll, int status, int events) {
     (void)events;
     Keeper *keeper = poll->data;
-    const KeeperHooks *hooks = &keeper->pool->terms.hooks;
     bool alive = message_receive(keeper->socket, keeper->inbox) && status == 0;
     g_autoptr(Arena) arena = arena_new();
-    for (Message message; keeper->allocation && message_take(keeper->inbox, arena, &message);) {
-        Allocation *allocation = keeper->allocation;
-        if (message.kind == MESSAGE_STARTED) {
-            hooks->started(hooks->context, allocation, &message.start);
-        } else if (message.kind == MESSAGE_READY) {
-            hooks->ready(hooks->context, allocation);
-        } else if (message.kind == MESSAGE_PAUSED) {
-            hooks->paused(hooks->context, allocation);
-        } else if (message.kind == MESSAGE_LINGERING) {
-            hooks->lingering(hooks->context, allocation, &message.exit);
-        } else {
-            keeper_rest(keeper);
-            hooks->exited(hooks->context, allocation, &message.exit);
-        }
-    }
+    for (Message message; keeper->allocation && message_take(keeper->inbox, arena, &message);)
+        keeper_relay(keeper, &message);
     if (!alive)
         keeper_bury(keeper);
-}
-
-/* Whatever we inherited, a keeper starts as from a fresh shell, and so do its evaluators. */
-static int keeper_spawn(const KeeperTerms *terms, int socket, int claim, const Loopback *loopback,
-                        pid_t *pid) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    /* Job control can't stop a reader in another session, so it would take the shell's input. */
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    if (!terms->attached || (foreground > 0 && foreground != getpgrp()))
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-    if (!terms->attached)
-        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&actions, socket, KEEPER_SOCKET_FD);
-    posix_spawn_file_actions_adddup2(&actions, claim, KEEPER_CLAIM_FD);
-    if (loopback && loopback->users >= 0)
-        posix_spawn_file_actions_adddup2(&actions, loopback->users, KEEPER_USERS_FD);
-    else if (loopback)
-        posix_spawn_file_actions_addclose(&actions, KEEPER_USERS_FD);
-    if (loopback)
-        posix_spawn_file_actions_adddup2(&actions, loopback->network, KEEPER_NETWORK_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions,
-                                             (loopback ? KEEPER_NETWORK_FD : KEEPER_CLAIM_FD) + 1);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t all; /* sigfillset would leave out libc's own two */
-    memset(&all, 0xff, sizeof all);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    char *words[] = {(char *)terms->program, terms->claim->path, NULL};
-    int failure = posix_spawn(pid, terms->program, &actions, &attributes, words, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
 }
 
 static const Loopback *network_find(const Keepers *keepers, int64_t job_id) {
@@ -177,31 +153,34 @@ static void network_close(void *loopback) {
     g_free(loopback);
 }
 
+/* A post is opened before its keeper's pid is known, and then gets its name. */
 static pid_t keeper_start(Keepers *keepers, int64_t network, GError **error) {
-    int claim = claim_share(keepers->terms.claim, error);
+    const KeeperTerms *terms = &keepers->terms;
+    int claim = claim_share(terms->claim, error);
     if (claim < 0)
         return -1;
+    g_autofree char *draft = terms->posts ? post_path(terms->posts, terms->claim->token, 0) : NULL;
+    int post = draft ? post_open(draft) : -1;
     int ends[2] = {-1, -1};
     pid_t pid = -1;
     int failure =
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
+        (draft && post < 0) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
             ? errno
-            : keeper_spawn(&keepers->terms, ends[1], claim, network_find(keepers, network), &pid);
+            : keeper_spawn(terms, ends[1], claim, post, network_find(keepers, network), &pid);
+    g_autofree char *path = draft ? post_path(terms->posts, terms->claim->token, pid) : NULL;
+    if (draft && (failure = failure ?: rename(draft, path) < 0 ? errno : 0))
+        unlink(draft);
     close(claim);
+    close(post);
     close(ends[1]);
     if (failure) {
         close(ends[0]);
-        error_set(error, "cannot start the keeper %s: %s", keepers->terms.program,
-                  g_strerror(failure));
+        error_set(error, "cannot start the keeper %s: %s", terms->program, g_strerror(failure));
         return -1;
     }
-    Keeper *keeper = g_new(Keeper, 1);
-    *keeper = (Keeper){keepers, pid, ends[0], .inbox = g_byte_array_new(), .network = network};
-    uv_poll_init(keepers->terms.loop, &keeper->poll, keeper->socket);
-    keeper->poll.data = keeper;
-    uv_poll_start(&keeper->poll, UV_READABLE, keeper_listen);
-    fcntl(keeper->socket, F_SETFL, 0); /* libuv made it non-blocking, but an order is sent whole */
-    g_queue_push_tail(&keepers->all, keeper);
+    Keeper *keeper = keeper_new(keepers, pid, ends[0], keeper_listen);
+    keeper->network = network;
+    keeper->post = g_steal_pointer(&path);
     g_array_append_val(keepers->spared, pid);
     keeper_rest(keeper);
     return pid;
@@ -214,7 +193,7 @@ pid_t keepers_add(Keepers *keepers, GError **error) {
 static void keeper_dismiss(Keepers *keepers, GList *idle) {
     Keeper *keeper = idle->data;
     g_queue_delete_link(&keepers->idle, idle);
-    keeper->dismissed = message_send(keeper->socket, &(Message){MESSAGE_QUIT});
+    keeper->dismissed = keeper_send(keeper, &(Message){MESSAGE_QUIT});
 }
 
 void keepers_forget(Keepers *keepers, int64_t job_id) {
@@ -236,6 +215,7 @@ static void keepers_retire(uv_timer_t *timer) {
             return;
         keeper_dismiss(keepers, keepers->idle.tail);
     }
+    uv_timer_stop(timer);
 }
 
 /* A stopped keeper would hold no limit and keep no time. */
@@ -266,6 +246,7 @@ Keepers *keepers_new(const KeeperTerms *terms) {
     Keepers *keepers = g_new(Keepers, 1);
     *keepers = (Keepers){*terms, .spared = pids_new(),
                          .networks = g_hash_table_new_full(NULL, NULL, NULL, network_close),
+                         .spent = g_ptr_array_new_with_free_func(g_free),
                          .most = MAX(descriptors_raise(), 1)};
     process_add_children(getpid(), keepers->spared);
     pids_add_descendants(keepers->spared);
@@ -273,7 +254,6 @@ Keepers *keepers_new(const KeeperTerms *terms) {
     uv_timer_init(terms->loop, &keepers->timer);
     uv_signal_init(terms->loop, &keepers->children);
     keepers->timer.data = keepers->children.data = keepers;
-    uv_timer_start(&keepers->timer, keepers_retire, IDLE_MS, IDLE_MS);
     uv_signal_start(&keepers->children, keepers_wake, SIGCHLD);
     return keepers;
 }
@@ -283,16 +263,25 @@ static void keepers_closed(uv_handle_t *children) {
     uv_close((uv_handle_t *)&keepers->timer, handle_free);
 }
 
+/* A server's keepers that hold containers go on. */
 void keepers_free(Keepers *keepers) {
     claim_unlock(keepers->terms.claim);
-    for (const GList *link = keepers->all.head; link; link = link->next) {
+    GQueue ending = G_QUEUE_INIT;
+    for (Keeper *keeper; (keeper = g_queue_peek_head(&keepers->all));) {
         /* In this order: once it is ending, CONT could cancel the stop that a leak check waits for.
          */
-        kill(((Keeper *)link->data)->pid, SIGCONT);
-        keeper_close(link->data);
+        if (!keeper->adopted)
+            kill(keeper->pid, SIGCONT);
+        if (!keeper->adopted && (!keeper->post || keeper->dismissed))
+            g_queue_push_tail(&ending, keeper);
+        while (keeper->adopted && keeper->dismissed && !keeper->outbox->len &&
+               read(keeper->socket, &(char){0}, 1) > 0)
+            ;
+        keeper_close(keeper);
     }
-    for (const Keeper *keeper; (keeper = g_queue_pop_head(&keepers->all));)
+    for (const Keeper *keeper; (keeper = g_queue_pop_head(&ending));)
         keeper_wait(keeper);
+    g_ptr_array_unref(keepers->spent);
     g_queue_clear(&keepers->idle);
     g_array_unref(keepers->spared);
     g_hash_table_unref(keepers->networks);
@@ -323,10 +312,10 @@ static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *laun
     setup.setup.joins_network = keeper->network;
     setup.setup.joins_users =
         keeper->network && network_find(keeper->pool, keeper->network)->users >= 0;
-    bool ready = keeper->set_up || message_send(keeper->socket, &setup);
+    bool ready = keeper->set_up || keeper_send(keeper, &setup);
     keeper->set_up = true;
     keeper->sandbox = sandbox;
-    return ready && message_send(keeper->socket, &(Message){MESSAGE_LAUNCH, .launch = *launch});
+    return ready && keeper_send(keeper, &(Message){MESSAGE_LAUNCH, .launch = *launch});
 }
 
 /* One that died while idle is passed over. If a new one dies at once, the container is lost. */
@@ -343,6 +332,8 @@ bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *laun
         if (keeper && (keeper_order(keeper, sandbox, launch) || fresh)) {
             keeper->allocation = allocation;
             keeper->tmp = launch->tmp;
+            allocation->keeper = keeper->pid;
+            allocation->claim = keepers->terms.claim->token;
             return true;
         }
     }
@@ -350,10 +341,15 @@ bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *laun
 
 void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Message *message) {
     for (const GList *link = keepers->all.head; link; link = link->next) {
-        const Keeper *keeper = link->data;
+        Keeper *keeper = link->data;
         if (keeper->allocation && (!allocation || keeper->allocation == allocation))
-            message_send(keeper->socket, message);
+            keeper_send(keeper, message);
     }
+}
+
+void keepers_dismiss_idle(Keepers *keepers) {
+    while (keepers->idle.length)
+        keeper_dismiss(keepers, keepers->idle.head);
 }
 
 /* A keeper is a subreaper, so it is above all of its container's processes. If an ancestor ends

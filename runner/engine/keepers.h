@@ -16,6 +16,7 @@ typedef struct {
     void (*paused)(void *context, Allocation *allocation);
     void (*lingering)(void *context, Allocation *allocation, const Exit *exit);
     void (*exited)(void *context, Allocation *allocation, const Exit *exit);
+    void (*unlaunched)(void *context, Allocation *allocation); /* its keeper never heard of it */
 } KeeperHooks;
 
 /* All of it is borrowed. `setup` and `filters` are read at a keeper's first launch, and may be
@@ -27,6 +28,7 @@ typedef struct {
     const Setup *setup;
     const Filter *filters; /* for each sandbox */
     bool attached;         /* evaluators get our standard input, and keepers our standard output */
+    const char *posts;     /* the folder for those of a server's keepers; or NULL */
     KeeperHooks hooks;
 } KeeperTerms;
 
@@ -52,3 +54,23 @@ bool keepers_find(const Keepers *keepers, pid_t pid, const Allocation **allocati
 
 /* Lets go of the private network of a job that has finished. */
 void keepers_forget(Keepers *keepers, int64_t job_id);
+
+/* The rest is for a server. Its orders are held back until what caused them is stored, so that the
+ * next server knows of all that a keeper may have been told. */
+
+/* If nothing could be `stored`, only containers that run get theirs. */
+void keepers_flush(Keepers *keepers, bool stored);
+
+/* Whether one of those orders is a launch. */
+bool keepers_would_launch(const Keepers *keepers);
+
+/* Finds the keeper that an earlier server gave it to. The hooks are called later, from the loop. */
+void keepers_adopt(Keepers *keepers, Allocation *allocation, bool rebooted);
+
+/* Whether one has yet to say what it holds. */
+bool keepers_are_greeting(const Keepers *keepers);
+
+/* Removes the posts that no keeper of ours has. */
+void keepers_sweep(const Keepers *keepers);
+
+void keepers_dismiss_idle(Keepers *keepers);

@@ -17,12 +17,12 @@ Isolation plan_isolation(const Job *job, const Task *task) {
     return job->network == NETWORK_PRIVATE ? ISOLATION_NETWORK : ISOLATION_NONE;
 }
 
-const char *plan_dir(const Plan *plan, const Allocation *allocation) {
+const char *plan_dir(const Allocation *allocation) {
     const char *name = allocation_name(allocation);
     g_autofree char *end = g_strdup(name + strlen(name) - MIN(strlen(name), DIR_NAME_MOST));
     g_strcanon(end, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-", '_');
-    return arena_printf(allocation->arena, "%s/" RUN_CONTAINERS "/%s-%s", plan->run, allocation->id,
-                        end);
+    return arena_printf(allocation->arena, "%s/" RUN_CONTAINERS "/%s-%s", allocation->job->run,
+                        allocation->id, end);
 }
 
 static void variables_find(const Plan *plan, const Allocation *allocation, Variables *variables) {
@@ -42,10 +42,10 @@ static void variables_find(const Plan *plan, const Allocation *allocation, Varia
     values[VARIABLE_MEMORY_BYTES] =
         arena_printf(arena, "%" PRId64, allocation->amount.memory_bytes);
     values[VARIABLE_CORES] = arena_copy(arena, cores_format(allocation->amount.millicores).text);
-    values[VARIABLE_RUN] = plan->run;
+    values[VARIABLE_RUN] = allocation->job->run;
     values[VARIABLE_DIR] = allocation->dir;
     values[VARIABLE_JOB_DIR] =
-        arena_printf(arena, "%s/" RUN_JOBS "/%" PRId64, plan->run, allocation->job_id);
+        arena_printf(arena, "%s/" RUN_JOBS "/%" PRId64, allocation->job->run, allocation->job_id);
     values[VARIABLE_ITEM] = allocation->task->item;
 }
 
@@ -86,7 +86,9 @@ static Strings writable_list(const Plan *plan, const Allocation *allocation, con
     Arena *arena = allocation->arena;
     Strings own = arena_append(arena, (const char *[]){launch->dir, job_dir, NULL}, launch->tmp);
     own = tmp == launch->tmp ? own : arena_append(arena, own, tmp);
-    own = allocation->job->talks ? arena_append(arena, own, plan->socket) : own;
+    own = allocation->job->talks && !allocation->job->served
+              ? arena_append(arena, own, plan->socket)
+              : own;
     return arena_join(arena, allocation->task->writable, own);
 }
 
@@ -122,13 +124,13 @@ static bool environment_make(const Plan *plan, const Allocation *allocation,
 static void extras_add(const Plan *plan, const Allocation *allocation, Launch *launch) {
     const Task *task = allocation->task;
     if (launch->files)
-        launch->unstaged =
-            arena_append(allocation->arena, (const char *[]){plan->run, NULL}, plan->home);
+        launch->unstaged = arena_append(allocation->arena,
+                                        (const char *[]){allocation->job->run, NULL}, plan->home);
     if (plan->spools && (task->retries || allocation->job->retries))
         launch->spool = arena_printf(allocation->arena, "%s/input", plan->tmp);
-    if (task->seccomp)
-        launch->profile.program = g_bytes_get_data(
-            g_hash_table_lookup(plan->profiles, task->seccomp), &launch->profile.size);
+    if (task->profile)
+        launch->profile.program =
+            arena_adopt(allocation->arena, g_base64_decode(task->profile, &launch->profile.size));
     launch->memory_setting = task->memory_keyed ? "memory: " : "--memory ";
     if (task->test) {
         g_autofree char *pattern = g_regex_escape_string(task->name, -1);
@@ -162,6 +164,9 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *tas
     *launch = (Launch){
         .start = task->workdir ?: (files ? allocation->dir : folder),
         .folder = folder,
+        .container = allocation->id,
+        .job_timeout_ms = allocation->job->timeout_ms,
+        .job_left_ms = allocation->job_left_ms,
         .dir = allocation->dir,
         .tmp = arena_printf(arena, "%s/%s", plan->tmp ?: "", allocation->id),
         .files = files,
@@ -173,7 +178,7 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *tas
         .limits = {allocation->amount, task->processes},
         .timeout_ms = task->timeout_ms,
         .grace_ms = task->grace_ms,
-        .log_max_bytes = plan->log_max_bytes,
+        .log_max_bytes = allocation->job->log_max_bytes,
         .echo = {plan->echo[STREAM_STDOUT], plan->echo[STREAM_STDERR]},
         .runtime = runtime_find(task),
     };

@@ -3,24 +3,21 @@
 
 #include "runner/engine/event.h"
 
-/* What is the same for every container of a run. */
+/* What is the same for every container of an engine. */
 typedef struct {
-    const char *run;
     const char *home;
     const char *tmp;
     const char *mark;
     const char *socket;
     int64_t heap_slack; /* in thousandths */
-    int64_t log_max_bytes;
     int echo[STREAMS];
-    GHashTable *profiles; /* of GBytes, by path */
-    bool spools;          /* evaluators read our input, and it can be read only once */
+    bool spools; /* evaluators read our input, and it can be read only once */
 } Plan;
 
 Isolation plan_isolation(const Job *job, const Task *task);
 
 /* The container's folder. */
-const char *plan_dir(const Plan *plan, const Allocation *allocation);
+const char *plan_dir(const Allocation *allocation);
 
 /* The launch's text belongs to the allocation, which must have its folder. `task` is the
  * allocation's, with a command even if it is a test that was listed without one. */

@@ -86,6 +86,12 @@ int ports_take(Ports *ports, GError **error) {
                      ports->range.first, ports->range.last);
 }
 
+void ports_keep(Ports *ports, int port) {
+    int claim = claim_open(port);
+    if (claim >= 0)
+        g_hash_table_insert(ports->claims, GINT_TO_POINTER(port), GINT_TO_POINTER(claim));
+}
+
 void ports_give(Ports *ports, int port) {
     g_hash_table_remove(ports->claims, GINT_TO_POINTER(port));
 }

@@ -10,4 +10,7 @@ void ports_free(Ports *ports);
 
 /* 0 if there is none. */
 int ports_take(Ports *ports, GError **error);
+
+/* Claims one again that an earlier engine had, if no one else has. */
+void ports_keep(Ports *ports, int port);
 void ports_give(Ports *ports, int port);

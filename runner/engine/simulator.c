@@ -16,7 +16,8 @@ typedef struct {
     int64_t started_ms;
     int64_t paused_ms; /* when its clock stopped */
     int64_t resume_ms; /* what was due then */
-    Stop stop;         /* its reason is REASON_EXIT unless it was stopped */
+    Pause pause;
+    bool stopped;
     GSequenceIter *place;
 } Puppet;
 
@@ -24,9 +25,11 @@ struct Simulator {
     EventListener *listener;
     void *context;
     Engine *engine;
-    GSequence *puppets;
+    GSequence *puppets;    /* that have a moment ahead */
+    GHashTable *by_number; /* all of them */
     int64_t now_ms;
     int64_t tickets;
+    size_t arrived;
     PortRange range;
     GHashTable *ports; /* that are taken */
     int64_t next_port;
@@ -61,7 +64,8 @@ static int64_t on_clock(void *context) {
 static bool on_launch(void *context, Allocation *allocation, GError **error) {
     (void)error;
     Simulator *simulator = context;
-    Puppet *puppet = allocation->holder = arena_adopt(allocation->arena, g_new(Puppet, 1));
+    Puppet *puppet = allocation->holder = g_new(Puppet, 1);
+    g_hash_table_insert(simulator->by_number, GINT_TO_POINTER(allocation->number), puppet);
     *puppet = (Puppet){allocation, .started_ms = simulator->now_ms};
     puppet_plan(simulator, puppet, NEXT_START, simulator->now_ms);
     return true;
@@ -70,9 +74,9 @@ static bool on_launch(void *context, Allocation *allocation, GError **error) {
 static void on_stop(void *context, const Allocation *allocation, Stop stop) {
     Simulator *simulator = context;
     Puppet *puppet = allocation->holder;
-    stop.cause = stop.cause ? arena_copy(allocation->arena, stop.cause) : NULL;
-    if (puppet->stop.reason == REASON_EXIT)
-        puppet->stop = stop;
+    (void)stop;
+    puppet->stopped = true;
+    puppet->pause = PAUSE_NONE;
     puppet_plan(simulator, puppet, puppet->next == NEXT_START ? NEXT_START : NEXT_EXIT,
                 simulator->now_ms);
 }
@@ -82,13 +86,15 @@ static bool on_pause(void *context, const Allocation *allocation, Pause pause) {
     Simulator *simulator = context;
     Puppet *puppet = allocation->holder;
     int64_t timeout_ms = allocation->task->timeout_ms;
-    if (allocation->pause == PAUSE_NONE)
+    if (pause == puppet->pause)
+        return false;
+    if (puppet->pause == PAUSE_NONE)
         puppet->resume_ms = puppet->due_ms;
-    int64_t lost_ms =
-        allocation->pause == PAUSE_CLOCK_TOO ? simulator->now_ms - puppet->paused_ms : 0;
+    int64_t lost_ms = puppet->pause == PAUSE_CLOCK_TOO ? simulator->now_ms - puppet->paused_ms : 0;
     puppet->started_ms += lost_ms;
     puppet->resume_ms += puppet->resume_ms == NEVER ? 0 : lost_ms;
     puppet->paused_ms = simulator->now_ms;
+    puppet->pause = pause;
     if (pause == PAUSE_PROCESSES && timeout_ms)
         puppet_plan(simulator, puppet, NEXT_EXIT, puppet->started_ms + timeout_ms);
     else
@@ -112,13 +118,33 @@ static void on_give_port(void *context, int port) {
     g_hash_table_remove(((Simulator *)context)->ports, GINT_TO_POINTER(port));
 }
 
+static void on_keep_port(void *context, int port) {
+    g_hash_table_add(((Simulator *)context)->ports, GINT_TO_POINTER(port));
+}
+
+static void on_adopt(void *context, Allocation *allocation) {
+    Puppet *puppet = allocation->holder =
+        g_hash_table_lookup(((Simulator *)context)->by_number, GINT_TO_POINTER(allocation->number));
+    puppet->allocation = allocation;
+}
+
+Engine *simulator_replace_engine(Simulator *simulator, const Cluster *cluster) {
+    g_clear_pointer(&simulator->engine, engine_free);
+    return simulator->engine = engine_new(cluster, INT64_MAX,
+                                          &(EngineHooks){simulator, on_event, on_clock, NULL,
+                                                         on_launch, on_stop, on_pause, on_take_port,
+                                                         on_give_port, on_keep_port, on_adopt});
+}
+
 Simulator *simulator_new(const Cluster *cluster, EventListener *listener, void *context) {
     Simulator *simulator = g_new(Simulator, 1);
-    *simulator = (Simulator){listener, context, .puppets = g_sequence_new(NULL),
-                             .range = cluster->ports, .ports = g_hash_table_new(NULL, NULL)};
-    simulator->engine = engine_new(cluster, (EngineRules){INT64_MAX},
-                                   &(EngineHooks){simulator, on_event, on_clock, NULL, on_launch,
-                                                  on_stop, on_pause, on_take_port, on_give_port});
+    *simulator = (Simulator){listener,
+                             context,
+                             .puppets = g_sequence_new(NULL),
+                             g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                             .range = cluster->ports,
+                             .ports = g_hash_table_new(NULL, NULL)};
+    simulator_replace_engine(simulator, cluster);
     return simulator;
 }
 
@@ -126,17 +152,18 @@ void simulator_free(Simulator *simulator) {
     g_sequence_free(simulator->puppets);
     engine_free(simulator->engine);
     g_hash_table_unref(simulator->ports);
+    g_hash_table_unref(simulator->by_number);
     g_free(simulator);
 }
 
-const Engine *simulator_engine(const Simulator *simulator) {
+Engine *simulator_engine(const Simulator *simulator) {
     return simulator->engine;
 }
 
 static void puppet_exit(Simulator *simulator, Puppet *puppet) {
     Allocation *allocation = puppet->allocation;
     int64_t wall_ms = simulator->now_ms - puppet->started_ms;
-    Stop stop = puppet->stop;
+    Stop stop = allocation->stop;
     if (stop.reason == REASON_EXIT && wall_ms != allocation->task->estimate_ms)
         stop.reason = REASON_TIMEOUT;
     Exit exit = exit_unmeasured(stop.reason, NULL);
@@ -149,6 +176,7 @@ static void puppet_exit(Simulator *simulator, Puppet *puppet) {
             stop_describe(stop, allocation->task->timeout_ms, wall_ms, allocation->arena);
     }
     g_clear_pointer(&puppet->place, g_sequence_remove);
+    g_hash_table_remove(simulator->by_number, GINT_TO_POINTER(allocation->number));
     engine_exited(simulator->engine, allocation, &exit);
 }
 
@@ -160,9 +188,8 @@ static void puppet_move(Simulator *simulator, Puppet *puppet) {
         puppet_exit(simulator, puppet);
         return;
     }
-    int64_t life_ms = puppet->stop.reason != REASON_EXIT
-                          ? 0
-                          : MIN(task->estimate_ms ?: NEVER, task->timeout_ms ?: NEVER);
+    int64_t life_ms =
+        puppet->stopped ? 0 : MIN(task->estimate_ms ?: NEVER, task->timeout_ms ?: NEVER);
     if (now == NEXT_START && task->ready && task->ready->after_ms <= life_ms)
         puppet_plan(simulator, puppet, NEXT_READY, puppet->started_ms + task->ready->after_ms);
     else
@@ -190,8 +217,8 @@ static const Job *job_find(const GPtrArray *jobs, size_t place) {
 
 int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms) {
     g_ptr_array_sort(jobs, arrival_compare);
-    for (size_t arrived = 0;;) {
-        const Job *job = job_find(jobs, arrived);
+    for (;;) {
+        const Job *job = job_find(jobs, simulator->arrived);
         Puppet *puppet = puppet_first(simulator);
         int64_t patience_ms = engine_patience_ms(simulator->engine);
         int64_t next_ms = MIN(job ? job->at_ms : NEVER, puppet ? puppet->due_ms : NEVER);
@@ -203,9 +230,9 @@ int64_t simulator_play(Simulator *simulator, GPtrArray *jobs, int64_t until_ms) 
         simulator->now_ms = next_ms;
         for (; puppet && puppet->due_ms == next_ms; puppet = puppet_first(simulator))
             puppet_move(simulator, puppet);
-        for (; job && job->at_ms == next_ms; job = job_find(jobs, arrived)) {
+        for (; job && job->at_ms == next_ms; job = job_find(jobs, simulator->arrived)) {
             g_autoptr(GError) refusal = NULL;
-            engine_submit(simulator->engine, job, (int64_t)++arrived, &refusal);
+            engine_submit(simulator->engine, job, (int64_t)++simulator->arrived, &refusal);
         }
         engine_schedule(simulator->engine);
     }

@@ -40,8 +40,10 @@ static int port_find(void *context, const Task *task, size_t slot) {
     TaskState *state = task->asked ? finding->own : &job->tasks[task - job_task(job->job, 0)];
     state->ports = state->ports ?: g_hash_table_new(NULL, NULL);
     int port = GPOINTER_TO_INT(g_hash_table_lookup(state->ports, GSIZE_TO_POINTER(slot)));
-    if (!port && !finding->error && (port = hooks->take_port(hooks->context, &finding->error)))
+    if (!port && !finding->error && (port = hooks->take_port(hooks->context, &finding->error))) {
         g_hash_table_insert(state->ports, GSIZE_TO_POINTER(slot), GINT_TO_POINTER(port));
+        change_note_task(finding->engine, state);
+    }
     return port;
 }
 

@@ -3,6 +3,7 @@
 
 #include "runner/engine/agenda.h"
 #include "runner/engine/engine.h"
+#include "runner/engine/snapshot.h"
 
 #define LINKS_FOR_EACH(link, queue)                                                                \
     for (const GList *(link) = (queue).head; (link); (link) = (link)->next)
@@ -10,8 +11,17 @@
 #define CAUSE_DRIVER_ENDED "when its driver ended"
 
 typedef struct JobState JobState;
-typedef struct FaultState FaultState;
 typedef struct Asks Asks;
+
+typedef enum { STAGE_WAITING, STAGE_ARMED, STAGE_AIMING, STAGE_FIRING, STAGE_OVER } Stage;
+
+typedef struct {
+    Stage stage;
+    int64_t met_ms; /* when its `after` was */
+    int64_t ticket;
+    bool hit;
+    Obstacle obstacle;
+} FaultState;
 
 /* A copy that has had a container, and needs another. */
 typedef struct {
@@ -31,9 +41,10 @@ typedef struct {
     Request request;
     int64_t since_ms;
     int64_t next_index;
-    int64_t undecided; /* copies without a verdict */
-    int64_t ready;     /* copies that are ready, or have passed */
-    int64_t withheld;  /* copies that are kept from the queue, while a service is down */
+    int64_t undecided;   /* copies without a verdict */
+    int64_t ready;       /* copies that are ready, or have passed */
+    int64_t withheld;    /* copies that are kept from the queue, while a service is down */
+    int64_t grown_bytes; /* the memory of a test that outgrew its share; or 0 */
     Verdict worst;
     bool due;
     bool omitted;
@@ -43,10 +54,34 @@ typedef struct {
     GHashTable *ports; /* by slot; or NULL */
 } TaskState;
 
+/* One request of a driver's. */
+typedef struct {
+    TaskState state; /* first, so that each points to the other */
+    Task task;
+    Arena *arena;
+    int64_t number;
+    int64_t wanted;
+    int64_t held;
+    bool gang;
+    QueueJob *side; /* if it must not be granted as the job's own tasks are; or NULL */
+} Ask;
+
+struct Asks {
+    GTree *open;         /* of Ask, by number */
+    GHashTable *held;    /* of Allocation, by id */
+    GHashTable *gone;    /* for each id that was held, the refusal that a launch would get */
+    GHashTable *indices; /* the next, for each name */
+    int64_t requests;
+    int64_t containers;
+    int64_t remaining; /* by its last word of progress; or UNKNOWN */
+    int64_t item_ms;
+};
+
 struct JobState {
     const Job *job;
     int64_t id;
     QueueJob *queued;
+    const char *class_name; /* the default one, if its own is gone */
     int64_t undecided;
     int64_t services; /* of those */
     int64_t counts[VERDICTS];
@@ -76,7 +111,6 @@ struct JobState {
 
 struct Engine {
     const Cluster *cluster;
-    EngineRules rules;
     EngineHooks hooks;
     Queue *queue;
     Arena *arena;
@@ -90,6 +124,9 @@ struct Engine {
     GQueue lingering;   /* of Allocation */
     GQueue ended;       /* of Allocation: those whose exits are yet to be judged */
     GQueue strikes;
+    GHashTable *by_number; /* of Allocation */
+    GHashTable *changes;   /* of Part, since they were saved; NULL if nothing is ever saved */
+    Strings active;
     int64_t events;
     int64_t containers;
     int64_t tickets;
@@ -118,9 +155,27 @@ static inline size_t task_place(const TaskState *state) {
 
 void engine_emit(Engine *engine, Event event);
 
+/* With its requests, but not yet admitted or begun. */
+JobState *engine_open_job(Engine *engine, const Job *job, int64_t id, const char *class_name);
+bool engine_admit_job(const Engine *engine, JobState *job, GError **error);
+
+/* Tells of that refusal, for a job that had been admitted. */
+void engine_refuse_job(Engine *engine, JobState *job, const GError *refusal);
+void engine_recount(Engine *engine);
+
+/* In snapshot.c: each change of what is saved is noted. An event notes all that it is about. */
+
+void change_note(const Engine *engine, PartKind kind, int64_t job_id, int64_t number);
+void change_note_task(const Engine *engine, const TaskState *state);
+void change_note_container(const Engine *engine, const Allocation *allocation);
+
 /* In course.c: what becomes of a job's tasks. */
 
 void course_begin(Engine *engine, JobState *job);
+
+/* The same in two halves, between which a saved job is loaded. */
+void course_reset(Engine *engine, JobState *job);
+void course_resume(Engine *engine, JobState *job);
 
 /* An excused copy, which was ready until a fault killed it, is in no other task's way, whatever its
  * verdict. */
@@ -156,6 +211,12 @@ void course_dismiss(Engine *engine, JobState *job, const char *cause);
 /* In attempt.c: the life of one container, up to its exit. */
 
 void attempt_begin(Engine *engine, Grant *grant);
+
+/* Makes it one of the engine's, and of its task's that are parked. It must have its arena. */
+void attempt_enter(Engine *engine, Allocation *allocation, Grant *grant);
+
+/* Repeats the orders that a launched one may have missed. */
+void attempt_remind(Engine *engine, Allocation *allocation);
 
 /* Launches a parked one, unless something still holds it back. */
 void attempt_try(Engine *engine, Allocation *allocation);
@@ -220,6 +281,29 @@ typedef struct {
     bool *hit; /* set once it has had an effect; NULL for a command */
 } Blow;
 
+/* Which of a job's copies a name stands for. */
+typedef struct {
+    const char *name; /* NULL for all */
+    size_t length;
+    int64_t index; /* or UNKNOWN */
+} Aim;
+
+typedef struct {
+    Arena *arena;
+    Blow blow;
+    Fault fault;
+    Aim aim;
+    int64_t ticket;
+    bool resumes;          /* it only waits for its victims to thaw */
+    GPtrArray *victims;    /* of Allocation, until each ends */
+    GPtrArray *unanswered; /* some of those */
+    int64_t undo_ms;
+    int64_t began_ms;
+} Strike;
+
+/* It has yet to strike anything. */
+Strike *strike_new(Engine *engine, const Blow *blow);
+
 /* Returns a ticket; 0 if none of its targets runs. */
 int64_t strike_begin(Engine *engine, const Blow *blow);
 bool strike_has_landed(const Engine *engine, int64_t ticket);
@@ -245,6 +329,12 @@ bool strikes_hold_back(const Engine *engine, const Allocation *allocation);
 Pause strikes_pause(const Engine *engine, const Allocation *allocation);
 
 /* In driver.c: what a driver has asked for. */
+
+Asks *asks_obtain(JobState *job);
+
+/* Takes over `arena`. It is neither admitted nor queued yet. */
+Ask *ask_open(Engine *engine, JobState *job, const Task *task, bool gang, int64_t number,
+              Arena *arena);
 
 /* Gives a new allocation its index and its request. */
 void asks_note_grant(Allocation *allocation);

@@ -4,25 +4,6 @@
 #include "runner/engine/state.h"
 #include "sched/nodes.h"
 
-/* Which of a job's copies a name stands for. */
-typedef struct {
-    const char *name; /* NULL for all */
-    size_t length;
-    int64_t index; /* or UNKNOWN */
-} Aim;
-
-typedef struct {
-    Arena *arena;
-    Blow blow;
-    Fault fault;
-    Aim aim;
-    int64_t ticket;
-    bool resumes;          /* it only waits for its victims to thaw */
-    GPtrArray *victims;    /* of Allocation, until each ends */
-    GPtrArray *unanswered; /* some of those */
-    int64_t undo_ms;
-} Strike;
-
 /* A task's exact name wins over TASK.INDEX. */
 static Aim aim_take(const JobState *job, const char *target) {
     Aim aim = {target, target ? strlen(target) : 0, UNKNOWN};
@@ -48,7 +29,7 @@ static bool strike_freezes(const Strike *strike) {
     return strike->fault.action == ACTION_PAUSE || strike->fault.action == ACTION_PAUSE_NODE;
 }
 
-static Strike *strike_new(Engine *engine, const Blow *blow) {
+Strike *strike_new(Engine *engine, const Blow *blow) {
     Arena *arena = arena_new();
     Strike *strike = arena_adopt(arena, g_new(Strike, 1));
     const char *given = fault_target(blow->fault);
@@ -60,7 +41,9 @@ static Strike *strike_new(Engine *engine, const Blow *blow) {
                        ++engine->tickets,
                        .victims = g_ptr_array_new(),
                        .unanswered = g_ptr_array_new(),
-                       NEVER};
+                       NEVER,
+                       engine_now_ms(engine)};
+    change_note(engine, PART_STRIKES, 0, 0);
     strike->fault.targets[strike->fault.action] = target ?: blow->job->job->name;
     g_queue_push_tail(&engine->strikes, strike);
     return strike;
@@ -68,6 +51,7 @@ static Strike *strike_new(Engine *engine, const Blow *blow) {
 
 static void strike_free(Engine *engine, Strike *strike) {
     g_queue_remove(&engine->strikes, strike);
+    change_note(engine, PART_STRIKES, 0, 0);
     g_ptr_array_unref(strike->victims);
     g_ptr_array_unref(strike->unanswered);
     arena_free(strike->arena);
@@ -143,6 +127,12 @@ void strikes_hear(Engine *engine, Allocation *allocation, const Exit *exit) {
         Strike *strike = link->data;
         Reason meant = strike->fault.action == ACTION_KILL ? REASON_FAULT : REASON_PREEMPTED;
         bool freezes = strike_freezes(strike);
+        if (!g_ptr_array_find(strike->victims, allocation, NULL) &&
+            !g_ptr_array_find(strike->unanswered, allocation, NULL))
+            continue;
+        change_note(engine, PART_STRIKES, 0, 0);
+        if (strike->blow.job)
+            change_note(engine, PART_JOB, strike->blow.job->id, 0);
         if (exit)
             g_ptr_array_remove(strike->victims, allocation);
         if ((exit || freezes) && g_ptr_array_remove(strike->unanswered, allocation) &&
@@ -216,8 +206,10 @@ bool strikes_step(Engine *engine) {
         Strike *strike = link->data;
         if (strike->unanswered->len)
             continue;
-        if (strike->fault.for_ms && strike->undo_ms == NEVER)
+        if (strike->fault.for_ms && strike->undo_ms == NEVER) {
             strike->undo_ms = engine_now_ms(engine) + strike->fault.for_ms;
+            change_note(engine, PART_STRIKES, 0, 0);
+        }
         bool lasts =
             action_is_on_node(strike->fault.action) || (strike->victims->len && !strike->resumes);
         if (strike->fault.for_ms ? strike->undo_ms <= engine_now_ms(engine) : !lasts) {

@@ -59,13 +59,25 @@ static json_t *answer_read(const Client *client) {
     return NULL;
 }
 
-json_t *client_call(Client *client, const char *method, json_t *params, int patience_ms,
-                    GError **error) {
-    json_auto_t *call = json_pack("{ss sI ss so?}", "jsonrpc", "2.0", "id", ++client->calls,
-                                  "method", method, "params", params);
+static void call_send(const Client *client, json_t *id, const char *method, json_t *params) {
+    json_auto_t *call = json_pack("{ss so* ss so?}", "jsonrpc", "2.0", "id", id, "method", method,
+                                  "params", params);
     g_autoptr(GString) line = g_string_new(NULL);
     json_append_line(line, call);
-    send(fileno(client->file), line->str, line->len, MSG_NOSIGNAL);
+    ssize_t count = 0;
+    for (size_t sent = 0; sent < line->len &&
+                          (count = TEMP_FAILURE_RETRY(send(fileno(client->file), line->str + sent,
+                                                           line->len - sent, MSG_NOSIGNAL))) > 0;)
+        sent += count;
+}
+
+void client_tell(Client *client, const char *method, json_t *params) {
+    call_send(client, NULL, method, params);
+}
+
+json_t *client_call(Client *client, const char *method, json_t *params, int patience_ms,
+                    GError **error) {
+    call_send(client, json_integer(++client->calls), method, params);
     bool heard = client_await(client, POLLIN, patience_ms);
     json_auto_t *answer = heard ? answer_read(client) : NULL;
     json_t *result = json_object_get(answer, "result");
@@ -76,8 +88,10 @@ json_t *client_call(Client *client, const char *method, json_t *params, int pati
             error, "%s",
             message
                 ?: heard
-                   ? "the run ended before it answered"
+                   ? "it ended before it answered"
                    : "the run does not answer: it is stopped, or its output is not being read");
+    if (error && *error && heard && !answer)
+        (*error)->code = ECONNRESET;
     return json_incref(result);
 }
 

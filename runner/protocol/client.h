@@ -10,12 +10,17 @@ typedef struct Client Client;
 /* NULL unless the run in that folder is live. */
 Client *client_open(const char *run);
 void client_free(Client *client);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 
 const char *client_socket(const Client *client);
 
-/* Takes over `params`. `patience_ms` is -1 for no limit. Returns the result. */
+/* Takes over `params`. `patience_ms` is -1 for no limit. Returns the result. If the other side
+ * ended first, the error's code is ECONNRESET. */
 json_t *client_call(Client *client, const char *method, json_t *params, int patience_ms,
                     GError **error);
+
+/* The same, with no answer. */
+void client_tell(Client *client, const char *method, json_t *params);
 
 /* Waits that long, and says whether the run is still live. */
 bool client_linger(Client *client, int ms);

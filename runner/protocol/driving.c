@@ -135,7 +135,7 @@ static bool subscribe_run(Call *call, GError **error) {
     if (!call_read(call, KEYS, &own, error))
         return false;
     if (own.after != UNKNOWN) {
-        event_reader_seek(call->caller->events, 0);
+        event_reader_seek(call->caller->events, 0, own.after);
         call->caller->after = own.after;
     }
     return true;

@@ -1,9 +1,8 @@
-/* What the protocol's methods share. Nothing outside the protocol includes this. */
+/* What the protocol's methods share. */
 #pragma once
 
 #include "runner/protocol/rpc.h"
 #include "runner/protocol/session.h"
-#include "runner/store/event_reader.h"
 
 typedef struct {
     pid_t pid;
@@ -13,12 +12,14 @@ typedef struct {
     bool confined;       /* to its own job */
     EventReader *events; /* NULL until it drives */
     int64_t after;       /* the last seq that it does not want */
+    GString *draft;      /* of a submission that is too long for one line; or NULL */
 } Caller;
 
 /* Whether what a call set going has happened. */
 typedef bool Outcome(const Engine *engine, int64_t subject);
 
 typedef struct {
+    void *context; /* the service's */
     Engine *engine;
     Caller *caller;
     Rpc *rpc;
@@ -30,7 +31,7 @@ typedef struct {
 } Call;
 
 /* A table of these ends with an empty one. */
-typedef struct {
+typedef struct Method {
     const char *name;
     bool (*run)(Call *call, GError **error);
     Strings params;   /* all that it takes */

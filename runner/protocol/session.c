@@ -35,6 +35,8 @@ void session_free(Session *session) {
         driver_leave(session->service->engine, session->caller.job_id);
     g_clear_pointer(&session->caller.events, event_reader_free);
     g_free(session->caller.container);
+    if (session->caller.draft)
+        g_string_free(session->caller.draft, true);
     g_string_free(session->inbox, true);
     g_string_free(session->answer, true);
     g_free(session);
@@ -65,9 +67,9 @@ bool call_judge(Call *call, bool done) {
 }
 
 static const Method *method_find(const Method *methods, const char *name) {
-    while (methods->name && !g_str_equal(methods->name, name))
+    while (methods && methods->name && !g_str_equal(methods->name, name))
         methods++;
-    return methods->name ? methods : NULL;
+    return methods && methods->name ? methods : NULL;
 }
 
 static bool method_refuse(const char *name, GError **error) {
@@ -92,7 +94,10 @@ static bool params_check(const Method *method, const Value *params, GError **err
 static Job *job_make_outside(pid_t pid) {
     Job *job = job_new();
     job->name = arena_printf(job->arena, "driver-%d", pid);
-    job->source = job->name;
+    Process process = {pid};
+    process_read(pid, &process);
+    job->source = arena_adopt(job->arena, process_identity(&process));
+    job->log_max_bytes = LOG_MAX_USUAL_BYTES;
     job->outside = job->has_driver = job->talks = true;
     g_autofree char *path = g_strconcat(process_folder(pid).text, "/environ", NULL);
     char *text = NULL;
@@ -112,8 +117,7 @@ static bool driver_admit(const Service *service, Caller *caller, GError **error)
     if (caller->container && !caller->driver)
         return refusal_set(error, REFUSAL_NOT_ALLOWED,
                            "this container's task is not a driver. Give it \"driver: true\".");
-    if (!caller->events && (caller->events = event_reader_open(service->run, error)))
-        event_reader_seek(caller->events, event_log_size(service->log));
+    caller->events = caller->events ?: service->read(service->context, error);
     if (caller->events && !caller->driver)
         caller->driver = caller->confined =
             (caller->job_id =
@@ -125,7 +129,7 @@ static bool driver_admit(const Service *service, Caller *caller, GError **error)
 
 static bool call_run(const Service *service, Call *call, GError **error) {
     const Method *driving = method_find(DRIVING_METHODS, call->rpc->method);
-    const Method *method = driving ?: method_find(STEERING_METHODS, call->rpc->method);
+    const Method *method = driving ?: method_find(STEERING_METHODS, call->rpc->method) ?: method_find(service->more, call->rpc->method);
     if (!method)
         return method_refuse(call->rpc->method, error);
     call->rpc->code = RPC_INVALID_PARAMS;
@@ -137,8 +141,9 @@ static bool call_run(const Service *service, Call *call, GError **error) {
 static void line_serve(Session *session, const char *line, size_t size) {
     g_autoptr(GError) error = NULL;
     Rpc rpc;
-    Call call = {session->service->engine, &session->caller, &rpc, .arena = arena_new(),
-                 json_object()};
+    Call call = {session->service->context, session->service->engine,
+                 &session->caller,          &rpc,
+                 .arena = arena_new(),      json_object()};
     if (rpc_parse(line, size, &rpc, &error) && call_run(session->service, &call, &error)) {
         rpc_write_result(session->answer, &rpc, call.result);
         session->awaited = call.awaited;

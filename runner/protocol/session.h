@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runner/engine/engine.h"
-#include "runner/store/event_log.h"
+#include "runner/store/event_reader.h"
 
 enum { SESSION_UNSENT_MOST_BYTES = 16 << 20 };
 
@@ -11,11 +11,12 @@ typedef struct Session Session;
 /* What sessions serve. All of it is borrowed. */
 typedef struct {
     Engine *engine;
-    const char *run; /* the folder that has the events */
-    const EventLog *log;
     void *context;
+    /* One that gives only the events that are yet to come. */
+    EventReader *(*read)(void *context, GError **error);
     /* Submits the job of a driver that is in no container, and takes it over. Its id; or 0. */
     int64_t (*adopt)(void *context, Job *job, GError **error);
+    const struct Method *more; /* a table of further methods; or NULL */
 } Service;
 
 /* `origin` is the container that the caller is in, or NULL. It is not kept. */

@@ -15,6 +15,7 @@ typedef struct {
     const char *target;
     const char *name;
     int64_t signal;
+    int64_t most;
     int64_t for_ms;
     Strings active;
 } Params;
@@ -24,6 +25,7 @@ static const Key KEYS[] = {
     {"target", 0, KEY_TEXT, offsetof(Params, target)},
     {"name", 0, KEY_TEXT, offsetof(Params, name)},
     {"signal", 0, KEY_COUNT, offsetof(Params, signal), 1, NSIG - 1},
+    {"most", 0, KEY_COUNT, offsetof(Params, most), 1, WAITS_MOST},
     {"for", 0, KEY_TIME, offsetof(Params, for_ms), 1, YEAR_MS},
     {"active", 0, KEY_LABELS, offsetof(Params, active)},
     {0},
@@ -77,12 +79,12 @@ static bool resume_run(Call *call, GError **error) {
 }
 
 static bool cancel_run(Call *call, GError **error) {
-    Params own = {0};
+    Params own = {.signal = SIGTERM};
     if (!control_begin(call, &own, error))
         return false;
-    call->awaited = control_has_finished;
+    call->awaited = call->rpc->id ? control_has_finished : NULL;
     call->subject = own.job;
-    return control_cancel(call->engine, own.job, error);
+    return control_cancel(call->engine, own.job, (int)own.signal, error);
 }
 
 /* Every answer is sent after the events that came before it have been written. */
@@ -92,17 +94,17 @@ static bool sync_run(Call *call, GError **error) {
 }
 
 static bool survey_run(Call *call, GError **error) {
-    Params own = {.job = DELAYS_OF_ALL};
+    Params own = {.job = DELAYS_OF_ALL, .most = WAITS_MOST};
     if (!call_read(call, KEYS, &own, error))
         return false;
-    g_autoptr(GArray) waits = delays_list(call->engine, own.job, WAITS_MOST, call->arena);
+    g_autoptr(GArray) waits = delays_list(call->engine, own.job, own.most, call->arena);
     g_autofree char *text = NULL;
     FILE *out = open_memstream(&text, &(size_t){0});
     waits_print(waits, out);
     (void)fclose(out);
-    json_object_update_new(call->result,
-                           json_pack("{so so so}", "waiting", waits_json(waits), "text",
-                                     text_json(text), "paused", control_list_paused(call->engine)));
+    json_object_update_new(call->result, json_pack("{so so so}", "waiting", waits_json(waits),
+                                                   "text", text_json(text), "containers",
+                                                   control_list_containers(call->engine, own.job)));
     return true;
 }
 
@@ -162,11 +164,11 @@ static bool activate_run(Call *call, GError **error) {
 
 const Method STEERING_METHODS[] = {
     {"run.sync", sync_run},
-    {"run.survey", survey_run, PARAMS("job")},
+    {"run.survey", survey_run, PARAMS("job", "most")},
     {"job.kill", kill_run, PARAMS("job", "target", "signal"), true},
     {"job.pause", pause_run, PARAMS("job", "target"), true},
     {"job.resume", resume_run, PARAMS("job", "target"), true},
-    {"job.cancel", cancel_run, PARAMS("job"), true},
+    {"job.cancel", cancel_run, PARAMS("job", "signal"), true},
     {"node.list", list_run},
     {"node.add", add_run, NODE_PARAMS, true},
     {"node.update", update_run, NODE_PARAMS, true},

@@ -158,7 +158,7 @@ static void log_show(Console *console, const Allocation *allocation, int stream)
 
 static bool job_is_tailed(const Console *console, const Job *job) {
     Output output = console->style.output;
-    return job->talks &&
+    return (job->talks || console->style.single) &&
            (output == OUTPUT_ALL ||
             (output == OUTPUT_UNSET && !console->style.quiet && (job->gang || job->has_driver)));
 }
@@ -173,8 +173,9 @@ static void label_widen(Console *console, const Job *job, const Task *task) {
 static void tail_begin(Console *console, const Allocation *allocation) {
     g_autoptr(GString) label = name_begin(console, allocation->job, allocation_name(allocation));
     label_widen(console, allocation->job, allocation->task);
-    g_hash_table_insert(console->tails, (Allocation *)allocation,
-                        tail_new(allocation->dir, label->str, console->label_width));
+    g_hash_table_insert(
+        console->tails, (Allocation *)allocation,
+        tail_new(allocation->dir, console->style.single ? NULL : label->str, console->label_width));
 }
 
 static void tail_show(void *allocation, void *tail, void *console) {

@@ -56,11 +56,8 @@ G_GNUC_PRINTF(3, 4) static void row_add(Live *live, GString *out, const char *fo
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *row = text_printable(text);
-    const char *end = row;
-    for (int width = 0;
-         *end && (width += 1 + g_unichar_iswide(g_utf8_get_char(end))) < live->columns;)
-        end = g_utf8_next_char(end);
-    g_string_append_c(g_string_append_len(out, row, end - row), '\n');
+    g_string_append_c(g_string_append_len(out, row, (gssize)text_fit(row, live->columns - 1)),
+                      '\n');
     live->drawn_rows++;
 }
 

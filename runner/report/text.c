@@ -1,8 +1,6 @@
 /* Text for terminals and JSON. */
 #include "runner/report/text.h"
 
-#include "conf/units.h"
-
 char *text_printable(const char *text) {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *line = g_string_new(NULL);
@@ -14,6 +12,13 @@ char *text_printable(const char *text) {
             g_string_append_unichar(line, character);
     }
     return g_string_free(line, false);
+}
+
+size_t text_fit(const char *printable, int columns) {
+    const char *end = printable;
+    while (*end && (columns -= 1 + g_unichar_iswide(g_utf8_get_char(end))) >= 0)
+        end = g_utf8_next_char(end);
+    return end - printable;
 }
 
 json_t *text_json(const char *text) {
@@ -32,6 +37,23 @@ const char *json_text(const json_t *object, const char *key) {
 
 int64_t json_count(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
+}
+
+bool json_flag(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
+Amount json_amount(const json_t *object, const char *memory, const char *cores) {
+    double millicores = json_number_value(json_object_get(object, cores)) * MILLICORES_PER_CORE;
+    return (Amount){json_count(object, memory), (int64_t)(millicores + 0.5)};
+}
+
+const char *json_text_or_null(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+int64_t json_figure(const json_t *object, const char *key) {
+    return json_is_integer(json_object_get(object, key)) ? json_count(object, key) : UNKNOWN;
 }
 
 static int text_append(const char *text, size_t size, void *out) {

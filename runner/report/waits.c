@@ -35,12 +35,21 @@ json_t *waits_json(const GArray *waits) {
         json_t *reasons = json_array();
         for (size_t place = 0; place < wait->count; place++)
             json_array_append_new(reasons, hindrance_json(&wait->hindrances[place]));
-        json_array_append_new(list,
-                              json_pack("{so so sI so}", "job_name", text_json(wait->job->name),
-                                        "task", text_json(wait->task->name), "copies",
-                                        (json_int_t)wait->copies, "reasons", reasons));
+        json_array_append_new(list, json_pack("{sI so so sI so}", "job", (json_int_t)wait->job_id,
+                                              "job_name", text_json(wait->job->name), "task",
+                                              text_json(wait->task->name), "copies",
+                                              (json_int_t)wait->copies, "reasons", reasons));
     }
     return list;
+}
+
+const char *wait_headline(const json_t *wait) {
+    const json_t *reasons = json_object_get(wait, "reasons");
+    size_t place = 0;
+    while (place + 1 < json_array_size(reasons) &&
+           g_str_equal(json_text(json_array_get(reasons, place), "kind"), "place"))
+        place++;
+    return json_text(json_array_get(reasons, place), "message");
 }
 
 static void names_append(GString *line, const GPtrArray *names) {

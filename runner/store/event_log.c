@@ -90,8 +90,12 @@ void event_log_add(EventLog *log, const Event *event) {
         event_log_flush(log);
 }
 
-int64_t event_log_size(const EventLog *log) {
-    return log->written_bytes;
+EventReader *event_log_follow(const EventLog *log, GError **error) {
+    g_autofree char *run = g_path_get_dirname(log->outlets[OUTLET_RUN]->name);
+    EventReader *reader = event_reader_open(run, error);
+    if (reader)
+        event_reader_seek(reader, log->written_bytes, 0);
+    return reader;
 }
 
 bool event_log_flush(EventLog *log) {

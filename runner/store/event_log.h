@@ -3,6 +3,7 @@
 
 #include "runner/engine/event.h"
 #include "runner/engine/signals.h"
+#include "runner/store/event_reader.h"
 
 typedef struct EventLog EventLog;
 
@@ -14,8 +15,8 @@ void event_log_free(EventLog *log);
 
 void event_log_add(EventLog *log, const Event *event);
 
-/* Where in the run's file the next event will start. */
-int64_t event_log_size(const EventLog *log);
+/* A reader of the events that are yet to come. */
+EventReader *event_log_follow(const EventLog *log, GError **error);
 
 /* As outlet_flush and outlet_check. */
 bool event_log_flush(EventLog *log);

@@ -4,16 +4,29 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct EventReader EventReader;
 
+/* Where the lines come from. */
+typedef struct {
+    void *context;
+    const char *(*next)(void *context, GError **error);
+    void (*seek)(void *context, int64_t offset, int64_t seq);
+    void (*free)(void *context);
+} EventSource;
+
+EventReader *event_reader_new(const char *name, EventSource source);
+
+/* From a run's folder. */
 EventReader *event_reader_open(const char *run, GError **error);
 void event_reader_free(EventReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EventReader, event_reader_free)
 
-/* `offset` is where a line starts, or will. */
-void event_reader_seek(EventReader *reader, int64_t offset);
+/* Goes on after that event, or from an earlier one. `offset` is where such a line starts in a file.
+ */
+void event_reader_seek(EventReader *reader, int64_t offset, int64_t seq);
 
 /* Lasts until the next call. NULL, with no error, if there is no more for now. */
 json_t *event_reader_next(EventReader *reader, GError **error);

@@ -21,12 +21,16 @@ static char *home_make(const char *path, GError **error) {
     return real;
 }
 
-/* For a user who has no home folder, as is usual in Docker. Anyone could have made this name. */
-static char *home_make_temporary(GError **error) {
-    g_autofree char *path = g_strdup_printf("/tmp/skerry-home-%u", geteuid());
+bool folder_make_own(const char *path) {
     struct stat status;
     mkdir(path, 0700);
-    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid())
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+}
+
+/* For a user who has no home folder, as is usual in Docker. */
+static char *home_make_temporary(GError **error) {
+    g_autofree char *path = g_strdup_printf("/tmp/skerry-home-%u", geteuid());
+    if (folder_make_own(path))
         return home_make(path, error);
     error_set(error, "neither your home folder nor %s can be written. Set SKERRY_HOME.", path);
     return NULL;

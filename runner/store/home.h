@@ -3,9 +3,16 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 #define HOME_LIVE "live"
 #define HOME_RUNS "runs"
+#define HOME_SERVER "server"
+#define HOME_SERVER_SOCKET "queue"
 
 /* Makes it if need be, and returns its absolute path. */
 char *home_open(GError **error);
+
+/* Makes it if need be. False unless it is a folder of our own, which in /tmp anyone could have
+ * made. */
+bool folder_make_own(const char *path);

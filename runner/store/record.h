@@ -47,7 +47,9 @@ struct JobRecord {
     const char *source;
     const char *time;
     const char *refusal; /* or NULL */
-    const char *result;  /* NULL until it has finished, and then each of the next three may be */
+    int64_t id;
+    const char *run;    /* its folder */
+    const char *result; /* NULL until it has finished, and then each of the next three may be */
     const char *cause;
     const char *cause_message;
     const char *problem;

@@ -12,6 +12,8 @@ struct Recorder {
     const char *run;
     json_t *event;
     JobRecord *job;
+    GHashTable *jobs;       /* by id */
+    int64_t origin_ms;      /* a server's clock began long before its first job here */
     GHashTable *containers; /* of AttemptRecord, until each is released */
     GHashTable *retried;    /* of CopyRecord: those that may get another container */
     Amount held;
@@ -29,21 +31,6 @@ static const char *field_copy_or_null(const Recorder *recorder, const char *key)
     return *field_text(recorder, key) ? field_copy(recorder, key) : NULL;
 }
 
-static bool field_is_true(const Recorder *recorder, const char *key) {
-    return json_is_true(json_object_get(recorder->event, key));
-}
-
-static int64_t field_number(const Recorder *recorder, const char *key) {
-    json_t *number = json_object_get(recorder->event, key);
-    return json_is_integer(number) ? json_integer_value(number) : UNKNOWN;
-}
-
-static Amount field_amount(const Recorder *recorder, const char *memory, const char *cores) {
-    double millicores =
-        json_number_value(json_object_get(recorder->event, cores)) * MILLICORES_PER_CORE;
-    return (Amount){field_number(recorder, memory), (int64_t)(millicores + 0.5)};
-}
-
 /* An attempt that was to be retried is a failure, unless another follows. */
 static Verdict field_verdict(const Recorder *recorder) {
     for (Verdict verdict = 0; verdict < VERDICTS; verdict++)
@@ -53,7 +40,7 @@ static Verdict field_verdict(const Recorder *recorder) {
 }
 
 static char *copy_key(const Recorder *recorder, int64_t index) {
-    return g_strdup_printf("%" PRId64 " %" PRId64 " %s", field_number(recorder, "job"), index,
+    return g_strdup_printf("%" PRId64 " %" PRId64 " %s", json_figure(recorder->event, "job"), index,
                            field_text(recorder, "task"));
 }
 
@@ -63,8 +50,8 @@ static CopyRecord *copy_obtain(const Recorder *recorder, int64_t index) {
     if (copy)
         return copy;
     const char *task = field_copy(recorder, "task");
-    int64_t count = field_number(recorder, "count");
-    bool asked = field_number(recorder, "request") != UNKNOWN;
+    int64_t count = json_figure(recorder->event, "count");
+    bool asked = json_figure(recorder->event, "request") != UNKNOWN;
     copy = g_new(CopyRecord, 1);
     *copy = (CopyRecord){recorder->job,
                          task,
@@ -81,7 +68,7 @@ static CopyRecord *copy_obtain(const Recorder *recorder, int64_t index) {
 }
 
 static void budget_read(const Recorder *recorder) {
-    Amount told = field_amount(recorder, "budget_memory_bytes", "budget_cores");
+    Amount told = json_amount(recorder->event, "budget_memory_bytes", "budget_cores");
     Amount *most = &recorder->record->budget;
     *most = (Amount){MAX(most->memory_bytes, told.memory_bytes),
                      MAX(most->millicores, told.millicores)};
@@ -92,15 +79,19 @@ static void node_add(Record *record, const char *name) {
 }
 
 static void submitted_read(Recorder *recorder) {
-    bool gang = field_is_true(recorder, "gang");
+    bool gang = json_flag(recorder->event, "gang");
     record_add_job(recorder->record,
                    (JobRecord){.name = field_copy(recorder, "job_name"),
                                field_copy(recorder, "source"),
                                field_copy(recorder, "time"),
-                               .submitted_copies = field_number(recorder, "copies"),
+                               .submitted_copies = json_figure(recorder->event, "copies"),
                                gang,
-                               field_is_true(recorder, "driver"),
-                               gang || field_number(recorder, "retries") > 0});
+                               json_flag(recorder->event, "driver"),
+                               gang || json_figure(recorder->event, "retries") > 0});
+    JobRecord *job = recorder->record->jobs->pdata[recorder->record->jobs->len - 1];
+    job->id = json_figure(recorder->event, "job");
+    job->run = recorder->run && *recorder->run ? recorder->run : field_copy(recorder, "run");
+    g_hash_table_insert(recorder->jobs, &job->id, job);
     budget_read(recorder);
     size_t place = 0;
     json_t *node = NULL;
@@ -125,7 +116,7 @@ static void fault_read(const Recorder *recorder) {
     Record *record = recorder->record;
     Upset fault = {recorder->job, field_copy(recorder, "action"), field_copy(recorder, "target"),
                    record->elapsed_ms, UNKNOWN};
-    if (field_is_true(recorder, "undone"))
+    if (json_flag(recorder->event, "undone"))
         upset_end(record->faults, &fault, false);
     else
         g_array_append_val(record->faults, fault);
@@ -152,7 +143,7 @@ static void attempt_hold(Recorder *recorder, AttemptRecord *attempt, Amount amou
 }
 
 static void allocated_read(Recorder *recorder) {
-    CopyRecord *copy = copy_obtain(recorder, field_number(recorder, "index"));
+    CopyRecord *copy = copy_obtain(recorder, json_figure(recorder->event, "index"));
     json_t *ports = json_object_get(recorder->event, "ports");
     copy->decided = false;
     copy->verdict = VERDICT_FAILED;
@@ -163,7 +154,7 @@ static void allocated_read(Recorder *recorder) {
                                copy->verdict,
                                EVENT_ALLOCATED,
                                field_copy(recorder, "container"),
-                               field_number(recorder, "attempt"),
+                               json_figure(recorder->event, "attempt"),
                                UNKNOWN,
                                json_object_size(ports) ? arena_adopt(recorder->record->arena,
                                                                      json_dumps(ports, JSON_STYLE))
@@ -171,7 +162,7 @@ static void allocated_read(Recorder *recorder) {
                                field_copy(recorder, "node"),
                                "unfinished",
                                copy->message,
-                               .amount = field_amount(recorder, "memory_bytes", "cores"),
+                               .amount = json_amount(recorder->event, "memory_bytes", "cores"),
                                .begin_ms = recorder->record->elapsed_ms,
                                UNKNOWN,
                                UNKNOWN,
@@ -187,9 +178,9 @@ static void allocated_read(Recorder *recorder) {
 static void stage_read(const Recorder *recorder, AttemptRecord *attempt, EventKind stage) {
     const char *name = strrchr(field_text(recorder, "dir"), '/');
     if (name && !attempt->dir)
-        attempt->dir =
-            arena_printf(recorder->record->arena, "%s/" RUN_CONTAINERS "%s", recorder->run, name);
-    attempt->pid = MAX(attempt->pid, field_number(recorder, "pid"));
+        attempt->dir = arena_printf(recorder->record->arena, "%s/" RUN_CONTAINERS "%s",
+                                    attempt->copy->job->run, name);
+    attempt->pid = MAX(attempt->pid, json_figure(recorder->event, "pid"));
     attempt->stage = stage;
 }
 
@@ -200,22 +191,23 @@ static void exited_read(const Recorder *recorder, AttemptRecord *attempt) {
     copy->message = attempt->message = field_copy(recorder, "message");
     copy->decided = !g_str_equal(field_text(recorder, "verdict"), VERDICT_NAMES[VERDICT_RETRY]);
     attempt->reason = field_copy(recorder, "reason");
-    bool spared = field_is_true(recorder, "spared") ||
+    bool spared = json_flag(recorder->event, "spared") ||
                   (!copy->decided && g_str_equal(attempt->reason, REASON_NAMES[REASON_PREEMPTED]));
     if (spared || (copy->asked && copy->verdict == VERDICT_FAILED))
         attempt->verdict = VERDICT_RETRY;
-    attempt->wall_ms = field_number(recorder, "wall_ms");
-    attempt->cpu_ms = field_number(recorder, "cpu_ms");
-    attempt->peak_bytes = field_number(recorder, "peak_memory_bytes");
+    attempt->wall_ms = json_figure(recorder->event, "wall_ms");
+    attempt->cpu_ms = json_figure(recorder->event, "cpu_ms");
+    attempt->peak_bytes = json_figure(recorder->event, "peak_memory_bytes");
     if (!copy->decided)
-        g_hash_table_insert(recorder->retried, copy_key(recorder, field_number(recorder, "index")),
-                            copy);
+        g_hash_table_insert(recorder->retried,
+                            copy_key(recorder, json_figure(recorder->event, "index")), copy);
 }
 
 static void omitted_read(const Recorder *recorder) {
     const char *message = field_copy(recorder, "message");
-    for (int64_t i = 0; i < MIN(field_number(recorder, "copies"), CONTAINERS_PER_JOB_MAX); i++) {
-        CopyRecord *copy = copy_obtain(recorder, field_number(recorder, "index") + i);
+    for (int64_t i = 0; i < MIN(json_figure(recorder->event, "copies"), CONTAINERS_PER_JOB_MAX);
+         i++) {
+        CopyRecord *copy = copy_obtain(recorder, json_figure(recorder->event, "index") + i);
         copy->verdict = field_verdict(recorder);
         copy->message = copy->verdict == VERDICT_FAILED && copy->message ? copy->message : message;
         copy->decided = true;
@@ -230,8 +222,8 @@ static void released_read(Recorder *recorder, AttemptRecord *attempt) {
         attempt->reason = "never launched";
         copy->message = attempt->message =
             arena_printf(recorder->record->arena, "%s was never launched.", copy->name);
-        g_hash_table_insert(recorder->retried, copy_key(recorder, field_number(recorder, "index")),
-                            copy);
+        g_hash_table_insert(recorder->retried,
+                            copy_key(recorder, json_figure(recorder->event, "index")), copy);
     }
     attempt_hold(recorder, attempt, (Amount){0});
     g_hash_table_remove(recorder->containers, attempt->container);
@@ -259,7 +251,7 @@ static void attempt_follow(Recorder *recorder, AttemptRecord *attempt, EventKind
     if (kind == EVENT_STARTED || kind == EVENT_READY)
         stage_read(recorder, attempt, kind);
     else if (kind == EVENT_RESIZED)
-        attempt_hold(recorder, attempt, field_amount(recorder, "memory_bytes", "cores"));
+        attempt_hold(recorder, attempt, json_amount(recorder->event, "memory_bytes", "cores"));
     else if (kind == EVENT_EXITED)
         exited_read(recorder, attempt);
     else if (kind == EVENT_RELEASED)
@@ -270,9 +262,14 @@ void recorder_add(Recorder *recorder, json_t *event) {
     recorder->event = event;
     Record *record = recorder->record;
     EventKind kind = event_kind_of(event);
-    record->elapsed_ms = MAX(record->elapsed_ms, field_number(recorder, "elapsed_ms"));
-    int64_t id = field_number(recorder, "job");
-    recorder->job = id > 0 && id <= record->jobs->len ? record->jobs->pdata[id - 1] : NULL;
+    if (!record->jobs->len && *field_text(recorder, "run")) {
+        recorder->origin_ms = json_figure(recorder->event, "elapsed_ms");
+        record->elapsed_ms = 0;
+    }
+    record->elapsed_ms =
+        MAX(record->elapsed_ms, json_figure(recorder->event, "elapsed_ms") - recorder->origin_ms);
+    int64_t id = json_figure(recorder->event, "job");
+    recorder->job = g_hash_table_lookup(recorder->jobs, &id);
     AttemptRecord *attempt =
         g_hash_table_lookup(recorder->containers, field_text(recorder, "container"));
     if (kind == EVENT_SUBMITTED)
@@ -291,7 +288,7 @@ const Record *recorder_catch_up(Recorder *recorder, EventReader *reader, GError 
     g_autoptr(GError) damage = NULL;
     for (json_t *event; (event = event_reader_next(reader, &damage));)
         recorder_add(recorder, event);
-    if (!damage && !recorder->record->jobs->len)
+    if (!damage && !recorder->record->jobs->len && *recorder->run)
         error_set(&damage, "%s/" RUN_EVENTS " has no job in it", recorder->run);
     if (!damage)
         return recorder->record;
@@ -300,7 +297,8 @@ const Record *recorder_catch_up(Recorder *recorder, EventReader *reader, GError 
 }
 
 Recorder *recorder_new(const char *run) {
-    Recorder recorder = {record_new(), run, .containers = g_hash_table_new(g_str_hash, g_str_equal),
+    Recorder recorder = {record_new(), run, .jobs = g_hash_table_new(g_int64_hash, g_int64_equal),
+                         .containers = g_hash_table_new(g_str_hash, g_str_equal),
                          .retried = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     recorder.record->simulated = !run;
     return g_memdup2(&recorder, sizeof recorder);
@@ -308,6 +306,7 @@ Recorder *recorder_new(const char *run) {
 
 Record *recorder_finish(Recorder *recorder) {
     Record *record = recorder->record;
+    g_hash_table_unref(recorder->jobs);
     g_hash_table_unref(recorder->containers);
     g_hash_table_unref(recorder->retried);
     g_free(recorder);

@@ -6,7 +6,7 @@
 
 typedef struct Recorder Recorder;
 
-/* `run` is its folder; NULL for a simulation. */
+/* `run` is its folder; "" for the server's jobs, and NULL for a simulation. */
 Recorder *recorder_new(const char *run);
 void recorder_add(Recorder *recorder, json_t *event);
 

@@ -85,6 +85,16 @@ static bool folder_check_unused(const char *path, GError **error) {
     return true;
 }
 
+/* A server holds no lock for each of its runs, but their links lead to it until they end. */
+static bool folder_is_served(const char *path) {
+    g_autofree char *link = g_build_filename(path, RUN_SOCKET, NULL);
+    g_autofree char *socket = g_file_read_link(link, NULL);
+    bool served =
+        socket && g_str_has_suffix(socket, "/" HOME_SERVER_SOCKET) && access(socket, F_OK) == 0;
+    errno = EWOULDBLOCK;
+    return served;
+}
+
 static bool marker_take(RunFolder *folder, GError **error) {
     folder->marker = marker_open(folder->path, 0);
     bool fresh = folder->marker < 0 && errno == ENOENT;
@@ -94,7 +104,7 @@ static bool marker_take(RunFolder *folder, GError **error) {
         folder->marker = marker_open(folder->path, O_CREAT);
     if (folder->marker < 0)
         return error_set_errno(error, "cannot write to the run's folder, %s", folder->path);
-    if (flock(folder->marker, LOCK_EX | LOCK_NB) < 0)
+    if (flock(folder->marker, LOCK_EX | LOCK_NB) < 0 || folder_is_served(folder->path))
         return errno == EWOULDBLOCK
                    ? error_set(error, "another run is using %s. Choose another --out.",
                                folder->path)
@@ -113,7 +123,8 @@ static bool folder_take(RunFolder *folder, const char *home, const char *out, GE
                (folder->path = g_strdup(folder->entry)) && marker_take(folder, error);
     if (g_mkdir_with_parents(out, 0777) < 0 || !(folder->path = realpath(out, NULL)))
         return error_set_errno(error, "cannot make the run's folder, %s", out);
-    return marker_take(folder, error) && (folder->entry = entry_make(home, folder->path, error));
+    return marker_take(folder, error) &&
+           (!home || (folder->entry = entry_make(home, folder->path, error)));
 }
 
 RunFolder *run_folder_reserve(const char *home, const char *out, GError **error) {
@@ -140,20 +151,35 @@ static bool part_renew(const RunFolder *folder, const char *name, const char *pr
     return entries || mkdir(path, 0777) == 0 || error_set_errno(error, "cannot make %s", path);
 }
 
-bool run_folder_add_job(const RunFolder *folder, int64_t id, GError **error) {
-    g_autofree char *job = g_strdup_printf(RUN_JOBS "/%" PRId64, id);
-    return part_renew(folder, job, "", error);
+bool run_folder_begin(RunFolder *folder, GError **error) {
+    folder->begun = true;
+    g_autofree char *runs = folder->entry ? g_path_get_dirname(folder->entry) : NULL;
+    if (runs)
+        runs_prune(runs);
+    return part_renew(folder, RUN_CONTAINERS, "c", error) &&
+           part_renew(folder, RUN_JOBS, "", error);
 }
 
-bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error) {
-    folder->begun = true;
-    g_autofree char *runs = g_path_get_dirname(folder->entry);
-    runs_prune(runs);
-    bool made =
-        part_renew(folder, RUN_CONTAINERS, "c", error) && part_renew(folder, RUN_JOBS, "", error);
-    for (int64_t id = 1; made && id <= jobs; id++)
-        made = run_folder_add_job(folder, id, error);
-    return made;
+bool run_folder_add_job(const char *path, int64_t id, GError **error) {
+    g_autofree char *job = g_strdup_printf("%s/" RUN_JOBS "/%" PRId64, path, id);
+    g_autofree char *containers = g_build_filename(path, RUN_CONTAINERS, NULL);
+    return mkdir(job, 0777) == 0 ||
+           (g_mkdir_with_parents(job, 0777) == 0 && g_mkdir_with_parents(containers, 0777) == 0) ||
+           error_set_errno(error, "cannot make %s", job);
+}
+
+bool run_folder_is_linked(const char *path) {
+    g_autofree char *link = g_build_filename(path, RUN_SOCKET, NULL);
+    return g_file_test(link, G_FILE_TEST_IS_SYMLINK);
+}
+
+void run_folder_link(const char *path, const char *socket) {
+    g_autofree char *link = g_build_filename(path, RUN_SOCKET, NULL);
+    g_autofree char *old = g_file_read_link(link, NULL);
+    if (old && g_strcmp0(old, socket) != 0)
+        unlink(link);
+    if (socket && symlink(socket, link) < 0)
+        return;
 }
 
 void run_folder_free(RunFolder *folder) {

@@ -19,13 +19,20 @@ typedef struct {
     bool begun;
 } RunFolder;
 
-/* Takes `out`, or a new folder in the home if that is NULL. Changes nothing that was there. */
+/* Takes `out`, or a new folder in the home if that is NULL. Changes nothing that was there. With
+ * no `home`, it is listed nowhere. */
 RunFolder *run_folder_reserve(const char *home, const char *out, GError **error);
 
-/* Clears an earlier run from it, makes a folder for each job, and drops old runs from the home. */
-bool run_folder_begin(RunFolder *folder, int64_t jobs, GError **error);
+/* Clears an earlier run from it, and drops old runs from the home. */
+bool run_folder_begin(RunFolder *folder, GError **error);
 
-bool run_folder_add_job(const RunFolder *folder, int64_t id, GError **error);
+/* Also makes whatever else of the folder is missing. */
+bool run_folder_add_job(const char *path, int64_t id, GError **error);
+
+/* The link is only for commands to find the socket by, so a folder that can have none still gets
+ * its run. NULL removes it. */
+void run_folder_link(const char *path, const char *socket);
+bool run_folder_is_linked(const char *path);
 
 /* One that never began leaves nothing of ours. */
 void run_folder_free(RunFolder *folder);

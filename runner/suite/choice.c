@@ -5,7 +5,6 @@
 #include "conf/error.h"
 #include "conf/graph.h"
 #include "runner/store/recorder.h"
-#include "runner/store/run_folder.h"
 #include "runner/suite/shard.h"
 
 typedef struct {
@@ -178,8 +177,7 @@ static void record_drop(void *record) {
         record_free(record);
 }
 
-bool choice_apply(const Choice *choice, GPtrArray *jobs, const char *home, GError **error) {
-    g_autoptr(GPtrArray) runs = choice->rerun_failed ? run_folders_list(home) : NULL;
+bool choice_apply(const Choice *choice, GPtrArray *jobs, GPtrArray *runs, GError **error) {
     g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(record_drop);
     Chooser chooser = {choice, jobs->len > 1, .runs = runs, .records = records};
     bool chosen = jobs_choose(&chooser, jobs, error);

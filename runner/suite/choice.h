@@ -13,5 +13,6 @@ typedef struct {
 } Choice;
 
 /* Drops from an array of Job the tasks that are not chosen, and the jobs that are left with none;
- * an empty shard keeps one empty job. Fails if nothing is selected. */
-bool choice_apply(const Choice *choice, GPtrArray *jobs, const char *home, GError **error);
+ * an empty shard keeps one empty job. Fails if nothing is selected. To rerun failures, `runs` has
+ * the folders of earlier runs, newest first; otherwise it is NULL. */
+bool choice_apply(const Choice *choice, GPtrArray *jobs, GPtrArray *runs, GError **error);

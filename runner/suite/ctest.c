@@ -129,13 +129,11 @@ bool ctest_fill(Job *job, const CtestOptions *options, Task model, GPtrArray *no
     return true;
 }
 
-Strings ctest_find_command(const CtestOptions *options, const Job *job, const Task *task,
-                           Arena *arena, GError **error) {
+Strings ctest_find_command(const Job *job, const Task *task, Arena *arena, GError **error) {
     g_autoptr(Job) again = job_new();
     g_autoptr(GPtrArray) notices = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *listing =
-        task->edge_count ? ctest_ask(job->folder, options->configuration, JSON_LISTING, NULL)
-                         : NULL;
+        task->edge_count ? ctest_ask(job->folder, job->configuration, JSON_LISTING, NULL) : NULL;
     if (listing)
         listing_add_tasks(again, listing, &(Task){.count = 1}, notices, NULL);
     for (size_t i = 0, seen = 0; i < again->tasks->len; i++) {

@@ -15,5 +15,4 @@ bool ctest_fill(Job *job, const CtestOptions *options, Task model, GPtrArray *no
 
 /* The command of a test that was listed without one. If it waits for other tests then they may have
  * built its program, so ctest is asked again. */
-Strings ctest_find_command(const CtestOptions *options, const Job *job, const Task *task,
-                           Arena *arena, GError **error);
+Strings ctest_find_command(const Job *job, const Task *task, Arena *arena, GError **error);

@@ -5,6 +5,7 @@
 
 #include "runner/engine/plan.h"
 #include "runner/protocol/session.h"
+#include "runner/store/event_log.h"
 #include "runner/store/run_folder.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -30,8 +31,7 @@ static int64_t on_clock(void *stage) {
 
 static bool on_launch(void *stage, Allocation *allocation, GError **error) {
     allocation->dir = "";
-    if (!plan_launch(&(Plan){"", "", "", "A=1", ""}, allocation, allocation->task, &(Launch){0},
-                     error))
+    if (!plan_launch(&(Plan){"", "", "A=1", ""}, allocation, allocation->task, &(Launch){0}, error))
         return false;
     g_queue_push_tail(&((Stage *)stage)->launched, allocation);
     return true;
@@ -55,6 +55,10 @@ static int on_take_port(void *stage, GError **error) {
 
 static void on_give_port(void *stage, int port) {
     g_assert(port > 0 && ((Stage *)stage)->ports);
+}
+
+static EventReader *on_read(void *stage, GError **error) {
+    return event_log_follow(((Stage *)stage)->log, error);
 }
 
 static int64_t on_adopt(void *context, Job *job, GError **error) {
@@ -114,10 +118,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cluster->lease.expiry_ms = 5000;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
     Stage stage = {.log = event_log_open(run, NULL, NULL, NULL), jobs};
-    Engine *engine = engine_new(cluster, (EngineRules){50},
+    Engine *engine = engine_new(cluster, 50,
                                 &(EngineHooks){&stage, on_event, on_clock, NULL, on_launch, on_stop,
                                                on_pause, on_take_port, on_give_port});
-    stage.service = (Service){engine, run, stage.log, &stage, on_adopt};
+    stage.service = (Service){engine, &stage, on_read, on_adopt};
     Job *job = job_new();
     job->gang = size % 3 == 2;
     job->has_driver = job->talks = true;

@@ -46,7 +46,7 @@ static void story_begin(Story *story, int64_t copies) {
     g_array_append_val(story->job->tasks, task);
     story->cluster = cluster_new();
     cluster_settle(story->cluster, &(ClusterOptions){{GIB, 2000}}, (Amount){GIB, 2000}, NULL);
-    story->engine = engine_new(story->cluster, (EngineRules){INT64_MAX},
+    story->engine = engine_new(story->cluster, INT64_MAX,
                                &(EngineHooks){story, on_event, on_clock, on_admit, on_launch});
     assert_true(engine_submit(story->engine, story->job, 1, NULL));
 }

@@ -1,5 +1,5 @@
-/* The server. It never waits for a client, and drops one that lets too many answers pile up. */
-#include "runner/protocol/server.h"
+/* The listener. It never waits for a client, and drops one that lets too many answers pile up. */
+#include "runner/protocol/listener.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -7,13 +7,12 @@
 #include <unistd.h>
 
 #include "conf/error.h"
-#include "runner/store/run_folder.h"
 
 enum { CHUNK_BYTES = 65536, CONNECTIONS_PER_ORIGIN = 128 };
 
 typedef struct {
     uv_pipe_t pipe;
-    Server *server;
+    Listener *listener;
     Session *session;
     char *origin; /* its container's id; or NULL */
     GString *unsent;
@@ -23,11 +22,10 @@ typedef struct {
     bool broken; /* nor take any */
 } Connection;
 
-struct Server {
+struct Listener {
     uv_pipe_t pipe;
     const Service *service;
     const Keepers *keepers;
-    char *link;
     GQueue connections;
     char chunk[CHUNK_BYTES];
 };
@@ -40,14 +38,14 @@ static void connection_closed(uv_handle_t *pipe) {
 }
 
 static void connection_close(Connection *connection) {
-    g_queue_remove(&connection->server->connections, connection);
+    g_queue_remove(&connection->listener->connections, connection);
     g_clear_pointer(&connection->session, session_free);
     uv_close((uv_handle_t *)&connection->pipe, connection_closed);
 }
 
 static void chunk_lend(uv_handle_t *pipe, size_t wish, uv_buf_t *buffer) {
     (void)wish;
-    *buffer = uv_buf_init(((Connection *)pipe->data)->server->chunk, CHUNK_BYTES);
+    *buffer = uv_buf_init(((Connection *)pipe->data)->listener->chunk, CHUNK_BYTES);
 }
 
 /* One chunk a turn, so that no client keeps the engine from its other work. */
@@ -61,22 +59,22 @@ static void connection_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *buf
 
 /* A caller that is gone can't be placed, and may have left its socket to one in a sandbox. */
 static bool connection_admit(Connection *connection) {
-    Server *server = connection->server;
+    Listener *listener = connection->listener;
     struct ucred peer;
     int fd = -1;
     const Allocation *origin = NULL;
     uv_fileno((uv_handle_t *)&connection->pipe, &fd);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
-        !keepers_find(server->keepers, peer.pid, &origin))
+        !keepers_find(listener->keepers, peer.pid, &origin))
         return false;
     connection->origin = origin ? g_strdup(origin->id) : NULL;
     int others = 0;
-    for (const GList *link = server->connections.head; link; link = link->next)
+    for (const GList *link = listener->connections.head; link; link = link->next)
         others += g_strcmp0(((const Connection *)link->data)->origin, connection->origin) == 0;
     if (others >= CONNECTIONS_PER_ORIGIN)
         return false;
-    connection->session = session_new(server->service, peer.pid, origin);
-    g_queue_push_tail(&server->connections, connection);
+    connection->session = session_new(listener->service, peer.pid, origin);
+    g_queue_push_tail(&listener->connections, connection);
     return true;
 }
 
@@ -84,55 +82,45 @@ static void connection_accept(uv_stream_t *pipe, int status) {
     if (status < 0)
         return;
     Connection *connection = g_new(Connection, 1);
-    *connection = (Connection){.server = pipe->data, .unsent = g_string_new(NULL)};
+    *connection = (Connection){.listener = pipe->data, .unsent = g_string_new(NULL)};
     uv_pipe_init(pipe->loop, &connection->pipe, false);
     connection->pipe.data = connection;
     if (uv_accept(pipe, (uv_stream_t *)&connection->pipe) < 0 || !connection_admit(connection))
         connection_close(connection);
 }
 
-/* The link is only for commands to find it by, so a folder that can have none still gets its run.
- */
-Server *server_open(uv_loop_t *loop, const char *path, const Service *service,
-                    const Keepers *keepers, GError **error) {
-    Server *server = g_new0(Server, 1);
-    server->service = service;
-    server->keepers = keepers;
-    server->link = g_build_filename(service->run, RUN_SOCKET, NULL);
-    uv_pipe_init(loop, &server->pipe, false);
-    server->pipe.data = server;
-    int status = uv_pipe_bind(&server->pipe, path)
+Listener *listener_open(uv_loop_t *loop, const char *path, const Service *service,
+                        const Keepers *keepers, GError **error) {
+    Listener *listener = g_new0(Listener, 1);
+    listener->service = service;
+    listener->keepers = keepers;
+    uv_pipe_init(loop, &listener->pipe, false);
+    listener->pipe.data = listener;
+    int status = uv_pipe_bind(&listener->pipe, path)
                      ?: (chmod(path, 0600) < 0 ? -errno
-                                               : uv_listen((uv_stream_t *)&server->pipe, SOMAXCONN,
-                                                           connection_accept));
+                                               : uv_listen((uv_stream_t *)&listener->pipe,
+                                                           SOMAXCONN, connection_accept));
     if (status < 0) {
         error_set(error, "cannot listen on %s: %s", path, g_strerror(-status));
-        server_close(server);
+        listener_close(listener);
         return NULL;
     }
-    if (g_file_test(server->link, G_FILE_TEST_IS_SYMLINK))
-        unlink(server->link);
-    if (symlink(path, server->link) < 0)
-        g_clear_pointer(&server->link, g_free);
-    return server;
+    return listener;
 }
 
-static void server_closed(uv_handle_t *pipe) {
+static void listener_closed(uv_handle_t *pipe) {
     g_free(pipe->data);
 }
 
-void server_close(Server *server) {
-    if (server->link)
-        unlink(server->link);
-    g_free(server->link);
-    while (server->connections.length)
-        connection_close(g_queue_peek_head(&server->connections));
-    uv_close((uv_handle_t *)&server->pipe, server_closed);
+void listener_close(Listener *listener) {
+    while (listener->connections.length)
+        connection_close(g_queue_peek_head(&listener->connections));
+    uv_close((uv_handle_t *)&listener->pipe, listener_closed);
 }
 
-bool server_serve(Server *server) {
+bool listener_serve(Listener *listener) {
     bool due = false;
-    for (const GList *link = server->connections.head, *next; link; link = next) {
+    for (const GList *link = listener->connections.head, *next; link; link = next) {
         next = link->next;
         Connection *connection = link->data;
         due |= session_serve(connection->session, connection->unsent);
@@ -155,9 +143,9 @@ static void connection_written(uv_write_t *write, int status) {
     connection->broken |= status < 0;
 }
 
-bool server_send(Server *server) {
+bool listener_send(Listener *listener) {
     bool more = false;
-    for (const GList *link = server->connections.head; link; link = link->next) {
+    for (const GList *link = listener->connections.head; link; link = link->next) {
         Connection *connection = link->data;
         if (connection->sending)
             continue;

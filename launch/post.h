@@ -1,0 +1,20 @@
+/* A post: where a server's keeper waits for the next server. It is a socket, named for the keeper's
+ * claim and pid. One that ends alone leaves its messages in a file beside that, and then takes the
+ * socket away. So a socket with no one behind it is the mark of a keeper that was killed. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+char *post_path(const char *folder, const char *token, pid_t keeper);
+
+/* Both return a descriptor, or -1 with errno set. The path may be of any length. */
+int post_open(const char *path);
+int post_call(const char *path);
+
+bool post_leave(const char *path, const GByteArray *messages);
+
+/* False if none were left. */
+bool post_collect(const char *path, GByteArray *messages);
+
+void post_remove(const char *path);

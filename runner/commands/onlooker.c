@@ -1,0 +1,145 @@
+/* The onlooker. */
+#include "runner/commands/onlooker.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/commands/audience.h"
+#include "runner/commands/command.h"
+#include "runner/report/replay.h"
+#include "runner/server/seat.h"
+#include "runner/store/event_reader.h"
+
+enum { LOOK_FIRST_MS = 1, LOOK_LAST_MS = 50, ABSENCE_TOLD_MS = 3000 };
+
+struct Onlooker {
+    const Workload *workload;
+    const RunOptions *options;
+    char *seat;
+    FILE *events; /* or NULL */
+    uv_loop_t loop;
+    uv_timer_t timer;
+    Signals signals;
+    Audience audience;
+    int64_t first_id;
+    int64_t seen_ms; /* when a server last was; NEVER once its absence has been told */
+    bool leaving;
+};
+
+Onlooker *onlooker_new(const Workload *workload, const RunOptions *options, GError **error) {
+    const char *path = options->events;
+    FILE *events = !path ? NULL : report_path_is_stdout(path) ? stdout : fopen(path, "we");
+    if (path && !events) {
+        error_set_errno(error, "cannot write events to %s", path);
+        return NULL;
+    }
+    if (reports_check(&options->reports, error))
+        reports_outdate(&options->reports, ((const Job *)workload->jobs->pdata[0])->name, NULL,
+                        error);
+    return g_memdup2(
+        &(Onlooker){workload, options, seat_folder(workload->home), events, .signals.fd = -1},
+        sizeof(Onlooker));
+}
+
+void onlooker_free(Onlooker *onlooker) {
+    if (onlooker->events && onlooker->events != stdout)
+        (void)fclose(onlooker->events);
+    g_free(onlooker->seat);
+    g_free(onlooker);
+}
+
+static void on_event(void *audience, const Event *event) {
+    audience_follow(audience, event);
+}
+
+static void on_interrupt(void *context, int signal) {
+    Onlooker *onlooker = context;
+    g_autoptr(Client) client =
+        onlooker->signals.first == SIGHUP ? NULL : client_open(onlooker->seat);
+    for (int64_t i = onlooker->workload->jobs->len; client && i--;)
+        client_tell(
+            client, "job.cancel",
+            json_pack("{sI si}", "job", (json_int_t)(onlooker->first_id + i), "signal", signal));
+    json_auto_t *heard =
+        client ? client_call(client, "run.sync", NULL, ABSENCE_TOLD_MS, NULL) : NULL;
+    if ((onlooker->leaving = !heard) && onlooker->signals.first != SIGHUP)
+        console_say(onlooker->audience.console,
+                    "skerry: no server answers, so job %" PRId64 " has not been cancelled.",
+                    onlooker->first_id);
+}
+
+static void on_suspend(void *onlooker, bool suspended) {
+    (void)suspended;
+    console_draw(((Onlooker *)onlooker)->audience.console, 0, NULL, 0);
+}
+
+static void server_watch(Onlooker *onlooker, int64_t now_ms) {
+    if (seat_holder(onlooker->seat)) {
+        onlooker->seen_ms = now_ms;
+    } else if (now_ms - onlooker->seen_ms > ABSENCE_TOLD_MS) {
+        onlooker->seen_ms = NEVER;
+        console_say(onlooker->audience.console,
+                    "skerry: no server is running. The job goes on once `skerry serve` does.");
+    }
+}
+
+/* A reader that has gone cancels the jobs, as it would end a run. */
+static bool output_flush(Onlooker *onlooker, GError **error) {
+    bool written = console_flush(onlooker->audience.console);
+    if (*error ||
+        (console_check(onlooker->audience.console, error) &&
+         (!onlooker->events || fflush(onlooker->events) == 0 ||
+          error_set_errno(error, "cannot write events to %s", onlooker->options->events))))
+        return written;
+    if ((*error)->code == EPIPE)
+        on_interrupt(onlooker, SIGTERM);
+    return false;
+}
+
+static void events_follow(Onlooker *onlooker, EventReader *reader, GError **error) {
+    g_autoptr(Replay) replay =
+        replay_new(onlooker->workload->jobs, onlooker->first_id, on_event, &onlooker->audience);
+    g_autoptr(GError) damage = NULL;
+    int64_t origin_us = g_get_monotonic_time();
+    for (int64_t look_ms = LOOK_FIRST_MS; !onlooker->leaving && !damage;
+         look_ms = MIN(look_ms + 1, LOOK_LAST_MS)) {
+        for (json_t *event; (event = event_reader_next(reader, &damage));) {
+            if (onlooker->events)
+                (void)fputs(event_reader_line(reader), onlooker->events);
+            replay_add(replay, event);
+        }
+        int64_t now_ms = (g_get_monotonic_time() - origin_us) / G_TIME_SPAN_MILLISECOND;
+        if (output_flush(onlooker, error) && replay_has_finished(replay))
+            return;
+        if (access(onlooker->audience.run, F_OK) < 0)
+            error_set_errno(&damage, "cannot follow the job in %s", onlooker->audience.run);
+        server_watch(onlooker, now_ms);
+        loop_wait(&onlooker->timer,
+                  patience_least(look_ms, audience_refresh(&onlooker->audience, now_ms, NULL)));
+    }
+    if (damage && !*error)
+        g_propagate_error(error, g_steal_pointer(&damage));
+}
+
+int onlooker_watch(Onlooker *onlooker, int64_t first_id, const char *run, GError **error) {
+    const Workload *workload = onlooker->workload;
+    g_autoptr(EventReader) reader = event_reader_open(run, error);
+    if (!reader || !loop_open(&onlooker->loop, &onlooker->timer, error))
+        return STATUS_REFUSED;
+    onlooker->first_id = first_id;
+    onlooker->signals.hooks = (SignalHooks){onlooker, on_interrupt, on_suspend};
+    onlooker->audience = audience_open(workload, onlooker->options, run, false, &onlooker->signals);
+    if (signals_open(&onlooker->signals, &onlooker->loop, error)) {
+        if (!onlooker->options->quiet)
+            console_say(onlooker->audience.console, "skerry: submitted as job %" PRId64, first_id);
+        events_follow(onlooker, reader, error);
+    }
+    signals_close(&onlooker->signals);
+    loop_close(&onlooker->timer);
+    audience_close(&onlooker->audience, *error ? NULL : error);
+    return onlooker->signals.first ? STATUS_SIGNAL + onlooker->signals.first
+           : *error                ? STATUS_REFUSED
+                                   : onlooker->audience.status;
+}

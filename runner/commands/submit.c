@@ -1,0 +1,146 @@
+/* Submitting. All that users write is read here, and the server gets only the result. */
+#include "runner/commands/submit.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "conf/error.h"
+#include "runner/commands/command.h"
+#include "runner/commands/dry_run.h"
+#include "runner/commands/onlooker.h"
+#include "runner/report/text.h"
+#include "runner/server/seat.h"
+#include "runner/store/home.h"
+#include "runner/store/spec.h"
+#include "runner/store/state.h"
+
+enum { PIECE_BYTES = 1 << 20, SEND_TRIES = 10 };
+
+static bool options_are_bare(const RunOptions *options) {
+    const ClusterOptions *cluster = &options->cluster;
+    return !cluster->budget.memory_bytes && !cluster->budget.millicores && !cluster->nodes &&
+           !cluster->file && !options->enforce;
+}
+
+/* A server that is started for a queue with work in it is like the last one, unless we say
+ * otherwise. */
+static bool server_recall(RunOptions *options, Shape *last, Arena *arena, GError **error) {
+    g_autofree char *home = home_open(error);
+    g_autofree char *folder = home ? seat_folder(home) : NULL;
+    g_autoptr(State) state = folder ? state_open(folder, false, error) : NULL;
+    if (!state)
+        return !*error;
+    g_autofree char *text = state_recall(state, "shape");
+    bool stands =
+        seat_holder(folder) || (options_are_bare(options) &&
+                                STATE_DO(state, "SELECT 1 FROM runs WHERE open > 0 LIMIT 1", ""));
+    options->standing = stands && shape_read(text, last, arena) ? last : NULL;
+    sqlite3_stmt *rows =
+        options->choice.rerun_failed
+            ? state_ask(state, "SELECT folder FROM runs WHERE open = 0 ORDER BY ended DESC", "")
+            : NULL;
+    while (state_step(state, rows))
+        g_ptr_array_add(options->earlier, (char *)arena_copy(arena, row_text(rows, 0) ?: ""));
+    return state_check(state, error);
+}
+
+static Shape shape_choose(const RunOptions *options, const Cluster *cluster) {
+    bool same = options->standing && options_are_bare(options) &&
+                g_strcmp0(cluster->text, options->standing->text) == 0;
+    return same ? *options->standing
+                : (Shape){options->cluster, cluster->text, cluster->folder, options->enforce};
+}
+
+static json_t *text_send(Client *client, const GString *text, const json_t *terms, GError **error) {
+    for (size_t sent = 0;; sent += PIECE_BYTES) {
+        bool more = text->len - sent > PIECE_BYTES;
+        json_t *params = json_pack("{ss% sb}", "text", text->str + sent,
+                                   MIN(text->len - sent, PIECE_BYTES), "more", more);
+        json_object_update(params, (json_t *)terms);
+        json_auto_t *result = client_call(client, "server.submit", params, -1, error);
+        if (!result || !more)
+            return g_steal_pointer(&result);
+    }
+}
+
+/* If the server dies before it answers, the next one knows by the token whether it has the jobs. */
+static json_t *jobs_send(const Workload *workload, const RunOptions *options, GError **error) {
+    Shape shape = shape_choose(options, workload->cluster);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < workload->jobs->len; i++)
+        spec_write(text, workload->jobs->pdata[i]);
+    g_autofree char *token = g_uuid_string_random();
+    g_autofree char *wish = shape_write(options_are_bare(options) && options->standing &&
+                                                !g_strcmp0(shape.text, options->standing->text)
+                                            ? &(Shape){0}
+                                            : &shape);
+    g_autofree char *out = g_strescape(options->out ?: "", NULL);
+    json_auto_t *terms = json_pack("{ss ss ss sb}", "token", token, "shape", wish, "out", out,
+                                   "awaited", options->wait);
+    for (int tries = 1;; tries++) {
+        g_autoptr(Client) client = seat_summon(workload->home, &shape, error);
+        json_t *result = client ? text_send(client, text, terms, error) : NULL;
+        if (result || !client || (*error)->code != ECONNRESET)
+            return result;
+        if (tries == SEND_TRIES) {
+            g_prefix_error(error, "the server may or may not have the job: ");
+            return NULL;
+        }
+        g_clear_error(error);
+    }
+}
+
+static void ids_print(const Workload *workload, int64_t first, const char *run, bool json) {
+    json_auto_t *list = json_array();
+    for (size_t i = 0; i < workload->jobs->len; i++) {
+        if (json)
+            json_array_append_new(
+                list, json_pack("{sI so so}", "job", (json_int_t)first + (json_int_t)i, "job_name",
+                                text_json(((const Job *)workload->jobs->pdata[i])->name), "run",
+                                text_json(run)));
+        else
+            printf("%" PRId64 "\n", first + (int64_t)i);
+    }
+    if (json)
+        json_print(list);
+}
+
+static int workload_submit(const Workload *workload, const RunOptions *options, GError **error) {
+    Onlooker *onlooker = options->wait ? onlooker_new(workload, options, error) : NULL;
+    json_auto_t *result = *error ? NULL : jobs_send(workload, options, error);
+    g_autofree char *run = g_strcompress(json_text(result, "run"));
+    const json_t *notices = json_object_get(result, "notices");
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        line_print(stderr, "skerry: %s", json_string_value(json_array_get(notices, i)));
+    for (size_t i = 0; result && i < workload->notices->len; i++)
+        line_print(stderr, "skerry: %s", (char *)workload->notices->pdata[i]);
+    int status = result ? EXIT_SUCCESS : STATUS_REFUSED;
+    if (result && onlooker)
+        status = onlooker_watch(onlooker, json_count(result, "job"), run, error);
+    else if (result)
+        ids_print(workload, json_count(result, "job"), run, options->json);
+    else
+        reports_outdate(&options->reports, "skerry", (*error)->message, NULL);
+    g_clear_pointer(&onlooker, onlooker_free);
+    return status;
+}
+
+int submit_perform(RunOptions *options, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GPtrArray) earlier = g_ptr_array_new();
+    Shape last;
+    options->earlier = earlier;
+    if (!options->wait &&
+        (options->events || reports_wanted(&options->reports) || options->output != OUTPUT_UNSET))
+        error_set(error, "--events, --junit, --html and --output need --wait. Later on, `skerry "
+                         "events`, `report` and `logs` give the same.");
+    g_autoptr(Workload) workload = !*error && server_recall(options, &last, arena, error)
+                                       ? workload_new(options, error)
+                                       : NULL;
+    if (!workload && !options->dry_run)
+        reports_outdate(&options->reports, "skerry", (*error)->message, NULL);
+    if (!workload || !options->dry_run)
+        return workload ? workload_submit(workload, options, error) : STATUS_REFUSED;
+    options->cluster = shape_choose(options, workload->cluster).options;
+    return dry_run_show(workload, options, error) ? EXIT_SUCCESS : STATUS_REFUSED;
+}

@@ -1,0 +1,123 @@
+/* What only a server does with its keepers: holding orders back, and taking over an earlier one's.
+ */
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "launch/post.h"
+#include "runner/engine/pool.h"
+
+void keepers_flush(Keepers *keepers, bool stored) {
+    for (const GList *link = keepers->all.head; link; link = link->next) {
+        Keeper *keeper = link->data;
+        if (!keeper->outbox->len || keeper->greeting || (keeper->fateful && !stored))
+            continue;
+        keeper->fateful &= !messages_send(keeper->socket, keeper->outbox);
+        memset(keeper->outbox->data, 0, keeper->outbox->len);
+        g_byte_array_set_size(keeper->outbox, 0);
+    }
+    while (stored && keepers->spent->len) {
+        g_autofree char *post = g_ptr_array_steal_index_fast(keepers->spent, 0);
+        post_remove(post);
+    }
+}
+
+bool keepers_would_launch(const Keepers *keepers) {
+    for (const GList *link = keepers->all.head; link; link = link->next)
+        if (((const Keeper *)link->data)->fateful && ((const Keeper *)link->data)->outbox->len)
+            return true;
+    return false;
+}
+
+bool keepers_are_greeting(const Keepers *keepers) {
+    for (const GList *link = keepers->all.head; link; link = link->next)
+        if (((const Keeper *)link->data)->greeting)
+            return true;
+    return false;
+}
+
+static void network_regain(const Keeper *keeper) {
+    GHashTable *networks = keeper->pool->networks;
+    void *job = GINT_TO_POINTER(keeper->allocation->job_id);
+    Loopback loopback;
+    if (!g_hash_table_contains(networks, job) && loopback_find(keeper->pid, &loopback))
+        g_hash_table_insert(networks, job, g_memdup2(&loopback, sizeof loopback));
+}
+
+/* False if it speaks of another container, and so never heard of this one. */
+static bool story_follow(Keeper *keeper, bool live) {
+    g_autoptr(Arena) arena = arena_new();
+    for (Message message; keeper->allocation && message_take(keeper->inbox, arena, &message);) {
+        if (message.kind != MESSAGE_HOLDING) {
+            keeper_relay(keeper, &message);
+            continue;
+        }
+        if (g_strcmp0(message.container, keeper->allocation->id) != 0)
+            return false;
+        keeper->greeting = false;
+        if (live)
+            network_regain(keeper);
+    }
+    return true;
+}
+
+/* After a reboot, a post that is missing may only not have reached the disk. */
+static void absence_judge(Keeper *keeper, bool unheard) {
+    const KeeperTerms *terms = &keeper->pool->terms;
+    Allocation *allocation = g_steal_pointer(&keeper->allocation);
+    bool left = access(keeper->post, F_OK) < 0 && !keeper->rebooted;
+    if (keeper->greeting && !allocation->pid && (unheard || left)) {
+        terms->hooks.unlaunched(terms->hooks.context, allocation);
+        return;
+    }
+    g_autofree char *claims = g_path_get_dirname(terms->claim->path);
+    claim_bury(claims, allocation->claim, keeper->pid, allocation->id);
+    Exit exit =
+        exit_unmeasured(REASON_LOST, keeper->rebooted ? "was lost: the machine has restarted."
+                                                      : "was lost: its keeper was killed.");
+    terms->hooks.exited(terms->hooks.context, allocation, &exit);
+}
+
+static void adoptee_listen(uv_poll_t *poll, int status, int events) {
+    (void)events;
+    Keeper *keeper = poll->data;
+    bool alive = message_receive(keeper->socket, keeper->inbox) && status == 0;
+    bool own = story_follow(keeper, alive);
+    if (!alive && own && keeper->allocation &&
+        post_collect(keeper->post, g_byte_array_set_size(keeper->inbox, 0)))
+        own = story_follow(keeper, false);
+    if (alive && own)
+        return;
+    if (keeper->allocation)
+        absence_judge(keeper, !own);
+    keeper_close(keeper);
+}
+
+/* One that is gone gets a socket that has ended, so that all take the same path. */
+void keepers_adopt(Keepers *keepers, Allocation *allocation, bool rebooted) {
+    char *post = post_path(keepers->terms.posts, allocation->claim ?: "", allocation->keeper);
+    int ends[2] = {post_call(post), -1};
+    if (ends[0] >= 0)
+        kill(allocation->keeper, SIGCONT);
+    else
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    close(ends[1]);
+    Keeper *keeper = keeper_new(keepers, allocation->keeper, ends[0], adoptee_listen);
+    keeper->allocation = allocation;
+    keeper->post = post;
+    keeper->adopted = keeper->greeting = true;
+    keeper->rebooted = rebooted;
+}
+
+void keepers_sweep(const Keepers *keepers) {
+    g_autoptr(GHashTable) ours = g_hash_table_new(g_str_hash, g_str_equal);
+    for (const GList *link = keepers->all.head; link; link = link->next)
+        g_hash_table_add(ours, strrchr(((const Keeper *)link->data)->post, '/') + 1);
+    g_autoptr(GDir) posts = g_dir_open(keepers->terms.posts, 0, NULL);
+    for (const char *name; posts && (name = g_dir_read_name(posts));) {
+        g_autofree char *stem = g_strndup(name, strcspn(name, "."));
+        g_autofree char *path = g_build_filename(keepers->terms.posts, name, NULL);
+        if (!g_hash_table_contains(ours, stem))
+            unlink(path);
+    }
+}

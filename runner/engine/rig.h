@@ -1,0 +1,52 @@
+/* A rig: an engine that is wired to this machine's keepers and ports, and to a socket, on one loop.
+ * A run and a server each have one. */
+#pragma once
+
+#include "runner/engine/host.h"
+#include "runner/engine/plan.h"
+#include "runner/engine/ports.h"
+#include "runner/engine/signals.h"
+#include "runner/protocol/listener.h"
+
+/* The owner sets the fields up to the loop. */
+typedef struct {
+    EventListener *emit; /* gets the service's context */
+    Service service;
+    int64_t origin_us;
+    off_t input_start; /* where our input is rewound to for each launch; or -1 */
+    bool rebooted;     /* since the containers that it adopts were launched */
+
+    uv_loop_t loop;
+    uv_timer_t timer;
+    Signals signals;
+    Host *host;
+    Plan plan;
+    Ports *ports;
+    Engine *engine;
+    Listener *listener;
+} Rig;
+
+/* Once this has succeeded, it must be closed. */
+bool rig_open(Rig *rig, GError **error);
+
+/* Fills in the wish's loop and hooks. */
+bool rig_take_host(Rig *rig, HostWish wish, GError **error);
+
+/* Fails, with the remedy, if the host can't give what one of an array of Job needs. */
+bool rig_provide(const Rig *rig, const GPtrArray *jobs, GError **error);
+
+/* What a user who runs those should know of this host, as lines of text. */
+GPtrArray *rig_notices(const Rig *rig, const GPtrArray *jobs, Amount budget);
+
+/* `home` and `socket` are borrowed. */
+void rig_assemble(Rig *rig, const Cluster *cluster, const char *home, const char *socket);
+bool rig_listen(Rig *rig, GError **error);
+
+int64_t rig_clock_ms(const Rig *rig);
+
+/* Runs the loop until something happens, or the engine is due; at most that long, unless it is -1.
+ */
+void rig_wait(Rig *rig, int64_t most_ms);
+
+/* Fails if something could not be removed. */
+bool rig_close(Rig *rig, GError **error);

@@ -1,0 +1,21 @@
+/* An engine's socket. It learns from the kernel who is calling, and gives each connection a
+ * session. */
+#pragma once
+
+#include "runner/engine/keepers.h"
+#include "runner/protocol/session.h"
+
+typedef struct Listener Listener;
+
+/* All is borrowed. `service` need have its engine only once the loop runs. */
+Listener *listener_open(uv_loop_t *loop, const char *path, const Service *service,
+                        const Keepers *keepers, GError **error);
+
+/* The loop must run once more. */
+void listener_close(Listener *listener);
+
+/* Serves the calls that have come. True if a scheduling pass is then due. */
+bool listener_serve(Listener *listener);
+
+/* Sends answers and events, which must have been written. True if it has more to send at once. */
+bool listener_send(Listener *listener);

@@ -1,0 +1,71 @@
+/* The archive. A run's events file is a copy of what is stored, and each line has its place in it,
+ * so one that is written twice does no harm. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "launch/folder.h"
+#include "runner/server/server.h"
+#include "runner/store/run_folder.h"
+
+enum { CLUSTER_EVENTS_KEPT = 100000 };
+
+/* False if it should be tried again. A folder that was removed stays so. */
+static bool line_place(int fd, const char *line, off_t place) {
+    errno = ENOSPC;
+    return fd < 0 || pwrite(fd, line, strlen(line), place) == (ssize_t)strlen(line) ||
+           (errno != ENOSPC && errno != EDQUOT);
+}
+
+void archive_publish(Server *server) {
+    sqlite3_stmt *rows =
+        state_ask(server->state,
+                  "SELECT seq, line, place, run, folder FROM events CROSS JOIN jobs ON jobs.id = "
+                  "job CROSS JOIN runs ON runs.id = run WHERE seq > ? ORDER BY seq",
+                  "i", server->published);
+    int fd = -1;
+    server->unpublished = false;
+    for (int64_t run = 0; state_step(server->state, rows); run = sqlite3_column_int64(rows, 3)) {
+        if (run != sqlite3_column_int64(rows, 3)) {
+            g_autofree char *path = g_build_filename(row_text(rows, 4), RUN_EVENTS, NULL);
+            close(fd);
+            fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+        }
+        server->unpublished = server->unpublished ||
+                              !line_place(fd, row_text(rows, 1), sqlite3_column_int64(rows, 2));
+        server->published = server->unpublished ? server->published : sqlite3_column_int64(rows, 0);
+    }
+    close(fd);
+    server->unpublished |= !state_check(server->state, NULL);
+    server->published = server->unpublished ? server->published : server->seq;
+}
+
+/* A failure that no one has waited for is still counted, so that `skerry wait` is not green. */
+static void run_drop(State *state, int64_t id) {
+    int64_t last = id - 1 + STATE_DO(state, "SELECT jobs FROM runs WHERE id = ?", "i", id);
+    g_autofree char *folder = state_text(
+        state, state_ask(state, "SELECT folder FROM runs WHERE id = ? AND own", "i", id));
+    if (folder)
+        folder_remove(folder);
+    STATE_DO(state,
+             "REPLACE INTO facts SELECT 'forgotten', count(*) + ifnull((SELECT value FROM facts "
+             "WHERE name = 'forgotten'), 0) FROM jobs WHERE id BETWEEN ? AND ? AND NOT awaited AND "
+             "result != 'passed'",
+             "ii", id, last);
+    STATE_DO(state, "DELETE FROM events WHERE job BETWEEN ? AND ?", "ii", id, last);
+    STATE_DO(state, "DELETE FROM jobs WHERE id BETWEEN ? AND ?", "ii", id, last);
+    STATE_DO(state, "DELETE FROM runs WHERE id = ?", "i", id);
+}
+
+void archive_prune(Server *server) {
+    State *state = server->state;
+    state_begin(state, false);
+    for (int64_t id;
+         (id = STATE_DO(state,
+                        "SELECT id FROM runs WHERE open = 0 ORDER BY ended DESC LIMIT 1 OFFSET ?",
+                        "i", server->shape.keep));)
+        run_drop(state, id);
+    STATE_DO(state, "DELETE FROM events WHERE job = 0 AND seq < ?", "i",
+             server->seq - CLUSTER_EVENTS_KEPT);
+    state_commit(state, NULL);
+}

@@ -1,0 +1,131 @@
+/* Storing what has changed. What could not be stored is kept, for the next try. */
+#include <malloc.h>
+
+#include "runner/engine/parts.h"
+#include "runner/report/text.h"
+#include "runner/server/server.h"
+#include "runner/store/run_folder.h"
+#include "sandbox/process.h"
+
+typedef struct {
+    int64_t seq;
+    int64_t job_id;
+    EventKind kind;
+    const char *result;
+    char *line;
+} News;
+
+static void news_clear(void *news) {
+    g_free(((News *)news)->line);
+}
+
+GArray *journal_new(void) {
+    GArray *news = g_array_new(false, false, sizeof(News));
+    g_array_set_clear_func(news, news_clear);
+    return news;
+}
+
+void journal_add(void *context, const Event *event) {
+    Server *server = context;
+    json_auto_t *object = event_json(event, g_get_real_time());
+    GString *line = g_string_new(NULL);
+    json_append_line(line, object);
+    News news = {server->seq = event->seq, event->job_id, event->kind,
+                 event->kind == EVENT_FINISHED ? RESULT_NAMES[event->finished.result] : NULL,
+                 g_string_free(line, false)};
+    g_array_append_val(server->news, news);
+}
+
+static void news_store(const Server *server, const News *news) {
+    State *state = server->state;
+    const Entry *entry = g_hash_table_lookup(server->entries, &news->job_id);
+    int64_t place =
+        entry
+            ? STATE_DO(state, "UPDATE runs SET size = size + ?2 WHERE id = ?1 RETURNING size - ?2",
+                       "ii", entry->run, (int64_t)strlen(news->line))
+            : 0;
+    STATE_DO(state, "INSERT INTO events VALUES (?, ?, ?, ?)", "iiis", news->seq, news->job_id,
+             place, news->line);
+    if (news->kind == EVENT_SUBMITTED)
+        STATE_DO(state, "UPDATE jobs SET first_seq = ? WHERE id = ?", "ii", news->seq,
+                 news->job_id);
+    if (!news->result || !entry)
+        return;
+    STATE_DO(state, "UPDATE jobs SET result = ?, last_seq = ? WHERE id = ?", "sii", news->result,
+             news->seq, entry->id);
+    STATE_DO(state, "UPDATE runs SET open = open - 1, ended = ? WHERE id = ?", "ii", news->seq,
+             entry->run);
+    STATE_DO(state, "DELETE FROM specs WHERE job = ?", "i", entry->id);
+    STATE_DO(state, "DELETE FROM parts WHERE job = ?", "i", entry->id);
+}
+
+static void part_store(void *state, Part part, const json_t *body) {
+    g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    if (text)
+        STATE_DO(state, "REPLACE INTO parts VALUES (?, ?, ?, ?)", "iiis", part.job_id,
+                 (int64_t)part.kind, part.number, text);
+    else
+        STATE_DO(state, "DELETE FROM parts WHERE job = ? AND kind = ? AND number = ?", "iii",
+                 part.job_id, (int64_t)part.kind, part.number);
+}
+
+static void facts_store(const Server *server) {
+    g_autofree char *shape = shape_write(&server->shape);
+    g_autofree char *nodes = nodes_digest(server->cluster);
+    g_autofree char *boot = boot_id();
+    state_note(server->state, "shape", shape);
+    state_note(server->state, "nodes", nodes);
+    state_note(server->state, "boot", boot);
+    state_note(server->state, "origin_us", count_format(server->rig.origin_us).text);
+}
+
+static bool changes_store(Server *server) {
+    State *state = server->state;
+    g_clear_error(&server->trouble);
+    state_begin(state, keepers_would_launch(server->rig.host->keepers));
+    if (!server->introduced)
+        facts_store(server);
+    for (size_t i = 0; i < server->news->len; i++)
+        news_store(server, &g_array_index(server->news, News, i));
+    snapshot_save(server->rig.engine, part_store, state);
+    state_note(state, "published", count_format(server->published).text);
+    return state_commit(state, &server->trouble);
+}
+
+/* True if a job had finished. */
+static bool news_forget(Server *server) {
+    bool any = false;
+    for (size_t i = 0; i < server->news->len; i++) {
+        const News *news = &g_array_index(server->news, News, i);
+        const Entry *entry =
+            news->result ? g_hash_table_lookup(server->entries, &news->job_id) : NULL;
+        if (entry &&
+            !STATE_DO(server->state, "SELECT open FROM runs WHERE id = ?", "i", entry->run))
+            run_folder_link(entry->job->run, NULL);
+        any |= entry && g_hash_table_remove(server->entries, &news->job_id);
+    }
+    g_array_set_size(server->news, 0);
+    return any;
+}
+
+/* A full disk may have room again once the log of changes has been emptied. */
+bool journal_store(Server *server) {
+    bool changed = !server->introduced || server->trouble || snapshot_is_due(server->rig.engine);
+    if (changed && !changes_store(server)) {
+        state_scrub(server->state);
+        return false;
+    }
+    bool starting = !server->introduced;
+    server->introduced = true;
+    snapshot_settle(server->rig.engine);
+    for (size_t i = 0; i < server->news->len; i++)
+        server->unscrubbed |= g_array_index(server->news, News, i).result != NULL;
+    server->unscrubbed = (server->unscrubbed || starting) && !state_scrub(server->state);
+    if (changed || server->unpublished)
+        archive_publish(server);
+    if (news_forget(server) || starting) {
+        archive_prune(server);
+        malloc_trim(0);
+    }
+    return true;
+}

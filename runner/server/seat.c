@@ -1,0 +1,173 @@
+/* The seat. */
+#include "runner/server/seat.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/store/home.h"
+
+enum { SOCKET_FOLDER_LONGEST = 90, PAUSE_US = 2000, TAKE_TRIES = 250, LOG_MOST_BYTES = 1 << 20 };
+
+/* A server outlives the job of the one who started it, so it gets none of that one's secrets. */
+static const char *const INHERITED[] = {"HOME",
+                                        "PATH",
+                                        "TMPDIR",
+                                        "LD_LIBRARY_PATH",
+                                        "XDG_RUNTIME_DIR",
+                                        "DBUS_SESSION_BUS_ADDRESS",
+                                        "SLURM_JOB_ID",
+                                        "SKERRY_CONTAINER",
+                                        "SKERRY_MEMORY_BYTES",
+                                        "SKERRY_CORES",
+                                        "ASAN_OPTIONS",
+                                        "UBSAN_OPTIONS",
+                                        "G_SLICE"};
+
+char *seat_folder(const char *home) {
+    return g_build_filename(home, HOME_SERVER, NULL);
+}
+
+static int file_open(const char *folder, const char *name, int flags, GError **error) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    if (flags & O_CREAT)
+        mkdir(folder, 0700);
+    int fd = open(path, flags | O_CLOEXEC, 0600);
+    if (fd < 0)
+        error_set_errno(error, "cannot open %s", path);
+    return fd;
+}
+
+/* One that was just killed takes a moment to let go. */
+bool seat_take(const char *folder, GError **error) {
+    int lock = file_open(folder, "lock", O_RDWR | O_CREAT, error);
+    for (int tries = 0; lock >= 0 && tries < TAKE_TRIES; tries++) {
+        if (fcntl(lock, F_SETLK, &(struct flock){F_WRLCK}) == 0)
+            return chmod(folder, 0700) == 0 ||
+                   error_set_errno(error, "cannot make %s private", folder);
+        g_usleep(PAUSE_US);
+    }
+    return lock >= 0 &&
+           error_set(error, "a server is running already, as pid %d. `skerry shutdown` ends it.",
+                     seat_holder(folder));
+}
+
+pid_t seat_holder(const char *folder) {
+    int lock = file_open(folder, "lock", O_RDONLY, NULL);
+    struct flock wish = {F_WRLCK};
+    bool held = fcntl(lock, F_GETLK, &wish) == 0 && wish.l_type != F_UNLCK;
+    close(lock);
+    return held ? wish.l_pid ?: -1 : 0;
+}
+
+static char *annex_path(const char *folder) {
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
+    return strlen(folder) > SOCKET_FOLDER_LONGEST
+               ? g_strdup_printf("/tmp/skerry-%u-%.16s", geteuid(), digest)
+               : NULL;
+}
+
+char *seat_make_socket_path(const char *folder, GError **error) {
+    g_autofree char *annex = annex_path(folder);
+    if (!annex || folder_make_own(annex))
+        return g_build_filename(annex ?: folder, HOME_SERVER_SOCKET, NULL);
+    error_set(error, "SKERRY_HOME is too long to hold a socket, and %s is not ours", annex);
+    return NULL;
+}
+
+void seat_tidy(const char *folder) {
+    g_autofree char *annex = annex_path(folder);
+    if (annex)
+        rmdir(annex);
+}
+
+static Strings words_make(const Shape *shape, Arena *arena) {
+    const ClusterOptions *options = &shape->options;
+    Strings words = arena_append(arena, (const char *[]){"skerry", "serve", "--enforce", NULL},
+                                 ENFORCE_WORDS[shape->enforce]);
+    if (options->budget.memory_bytes)
+        words = arena_append(arena, words,
+                             arena_printf(arena, "--budget-memory=%s",
+                                          size_format_exact(options->budget.memory_bytes).text));
+    if (options->budget.millicores)
+        words = arena_append(arena, words,
+                             arena_printf(arena, "--budget-cores=%s",
+                                          cores_format(options->budget.millicores).text));
+    if (options->nodes)
+        words = arena_append(arena, words,
+                             arena_printf(arena, "--nodes=%s", count_format(options->nodes).text));
+    return shape->text ? arena_append(arena, words, "--config=-") : words;
+}
+
+static pid_t server_spawn(const char *home, const Shape *shape, int log, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    Strings environment = arena_append(arena, NULL, arena_printf(arena, "SKERRY_HOME=%s", home));
+    for (size_t i = 0; i < G_N_ELEMENTS(INHERITED); i++)
+        if (g_getenv(INHERITED[i]))
+            environment =
+                arena_append(arena, environment,
+                             arena_printf(arena, "%s=%s", INHERITED[i], g_getenv(INHERITED[i])));
+    int config = memfd_create("cluster", MFD_CLOEXEC);
+    dprintf(config, "%s", shape->text ?: "");
+    lseek(config, 0, SEEK_SET);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_adddup2(&actions, fd ? log : config, fd);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(
+        &actions, shape->folder && access(shape->folder, X_OK) == 0 ? shape->folder : "/");
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    pid_t pid = -1;
+    int failure = posix_spawn(&pid, program ?: "", &actions, &attributes,
+                              (char **)words_make(shape, arena), (char **)environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    close(config);
+    return failure ? error_set(error, "cannot start a server: %s", g_strerror(failure)) : pid;
+}
+
+static void log_quote(int log, off_t start, GError **error) {
+    char text[4096] = "";
+    if (pread(log, text, sizeof text - 1, start) < 0)
+        *text = 0;
+    const char *last = strrchr(g_strchomp(text), '\n') ? strrchr(text, '\n') + 1 : text;
+    error_set(error, "the server could not start: %s",
+              g_str_has_prefix(last, "skerry: ") ? last + strlen("skerry: ") : last);
+}
+
+/* Of several that start one at once, all but one fail, and those call the one that did not. Ours
+ * is not left to wait for the seat, or it could take it after a shutdown. */
+Client *seat_summon(const char *home, const Shape *shape, GError **error) {
+    g_autofree char *folder = seat_folder(home);
+    Client *client = client_open(folder);
+    int log = client ? -1 : file_open(folder, "log", O_RDWR | O_APPEND | O_CREAT, error);
+    off_t start = 0;
+    pid_t pid = 0;
+    for (; log >= 0 && !*error && !(client = client_open(folder)); g_usleep(PAUSE_US)) {
+        int status = 0;
+        bool ended = pid && waitpid(pid, &status, WNOHANG) != 0;
+        bool vacant = !seat_holder(folder);
+        if (ended && vacant && WIFEXITED(status))
+            log_quote(log, start, error);
+        else if (!pid && vacant &&
+                 ((start = lseek(log, 0, SEEK_END)) < LOG_MOST_BYTES ||
+                  ftruncate(log, start = 0) == 0))
+            pid = server_spawn(home, shape, log, error);
+        pid = ended ? 0 : pid;
+    }
+    pid_t holder = pid ? seat_holder(folder) : 0;
+    if (holder > 0 && holder != pid && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
+    close(log);
+    return client;
+}

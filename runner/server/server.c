@@ -1,0 +1,150 @@
+/* The server's life. */
+#include "runner/server/server.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/error.h"
+#include "runner/engine/control.h"
+#include "runner/engine/snapshot.h"
+#include "runner/report/text.h"
+#include "runner/server/seat.h"
+#include "runner/store/run_folder.h"
+
+enum { RETRY_MS = 500, GREETING_PATIENCE_MS = 5000 };
+
+void server_end(Server *server, Ending ending, int signal) {
+    server->ending = MAX(server->ending, ending);
+    control_drain(server->rig.engine);
+    if (ending == ENDING_NOW)
+        control_shed(server->rig.engine, signal);
+}
+
+static void on_interrupt(void *server, int signal) {
+    server_end(server, ENDING_NOW, signal);
+}
+
+static void on_suspend(void *server, bool suspended) {
+    (void)server, (void)suspended;
+}
+
+static EventReader *on_read(void *context, GError **error) {
+    (void)error;
+    const Server *server = context;
+    EventReader *reader = state_read_events(server->state, STATE_ALL_EVENTS);
+    event_reader_seek(reader, 0, server->seq);
+    return reader;
+}
+
+static bool server_store(Server *server) {
+    bool troubled = server->trouble;
+    bool stored = journal_store(server);
+    if (stored == troubled)
+        line_print(stderr, "skerry: %s%s",
+                   stored ? "the state can be stored again" : server->trouble->message,
+                   stored ? "" : ". Nothing more starts until it can.");
+    keepers_flush(server->rig.host->keepers, stored);
+    return stored;
+}
+
+/* A keeper may know of a job's private network, so they are heard before anything more starts. */
+static void keepers_hear(Server *server) {
+    Rig *rig = &server->rig;
+    for (int64_t end_ms = rig_clock_ms(rig) + GREETING_PATIENCE_MS;
+         keepers_are_greeting(rig->host->keepers) && rig_clock_ms(rig) < end_ms;)
+        loop_wait(&rig->timer, RETRY_MS);
+    keepers_sweep(rig->host->keepers);
+}
+
+static bool server_open(Server *server, Cluster *cluster, Arena *arena, GError **error) {
+    Rig *rig = &server->rig;
+    const char *posts = arena_printf(arena, "%s/keepers", server->folder);
+    const char *socket = arena_adopt(arena, seat_make_socket_path(server->folder, error));
+    mkdir(posts, 0700);
+    rig->signals.hooks = (SignalHooks){server, on_interrupt, on_suspend};
+    if (!socket || !(server->state = state_open(server->folder, true, error)) ||
+        !recovery_begin(server, error) ||
+        !rig_take_host(rig, (HostWish){server->home, server->shape.enforce, .posts = posts},
+                       error) ||
+        !cluster_settle(cluster, &server->shape.options, rig->host->capacity, error))
+        return false;
+    rig_assemble(rig, cluster, server->home, socket);
+    snapshot_begin(rig->engine);
+    if (!recovery_load(server, error))
+        return false;
+    keepers_hear(server);
+    engine_schedule(rig->engine);
+    server_store(server);
+    unlink(socket);
+    if (!rig_listen(rig, error))
+        return false;
+    run_folder_link(server->folder, socket);
+    line_print(stderr, "skerry: serving %s and %s core%s on %s",
+               size_format(cluster->budget.memory_bytes).text,
+               cores_format(cluster->budget.millicores).text,
+               cores_plural(cluster->budget.millicores), socket);
+    return true;
+}
+
+static void server_loop(Server *server) {
+    Rig *rig = &server->rig;
+    for (;;) {
+        recovery_review(server);
+        engine_schedule(rig->engine);
+        if (listener_serve(rig->listener))
+            continue;
+        bool stored = server_store(server);
+        bool more = listener_send(rig->listener);
+        if (server->ending == ENDING_LEAVE ||
+            (server->ending && !control_count_running(rig->engine)))
+            break;
+        bool owing = !stored || server->unpublished || server->unscrubbed || server->absent->len;
+        rig_wait(rig, more ? 0 : owing ? RETRY_MS : -1);
+    }
+    if (server->ending != ENDING_LEAVE || !control_count_running(rig->engine))
+        run_folder_link(server->folder, NULL);
+}
+
+static void entry_free(void *entry) {
+    job_free(((Entry *)entry)->job);
+    g_free(entry);
+}
+
+static void server_close(Server *server) {
+    Keepers *keepers = server->rig.host ? server->rig.host->keepers : NULL;
+    if (keepers && server->introduced && !server->trouble) {
+        keepers_dismiss_idle(keepers);
+        keepers_flush(keepers, true);
+    }
+    rig_close(&server->rig, NULL);
+    if (server->introduced)
+        state_scrub(server->state);
+    g_clear_pointer(&server->state, state_close);
+    g_clear_error(&server->trouble);
+    seat_tidy(server->folder);
+}
+
+bool server_run(const char *home, Cluster *cluster, Shape shape, int *signal, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GHashTable) entries =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
+    g_autoptr(GArray) absent = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GArray) news = journal_new();
+    Server server = {
+        {journal_add, {NULL, &server, on_read, intake_adopt, SERVER_METHODS}, .input_start = -1},
+        home,
+        arena_adopt(arena, seat_folder(home)),
+        cluster,
+        shape,
+        .entries = entries,
+        absent,
+        .news = news};
+    if (!seat_take(server.folder, error) || !rig_open(&server.rig, error))
+        return false;
+    bool open = server_open(&server, cluster, arena, error);
+    if (open)
+        server_loop(&server);
+    server_close(&server);
+    *signal = server.rig.signals.first;
+    return open;
+}

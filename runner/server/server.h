@@ -1,0 +1,72 @@
+/* The server: an engine whose state is stored before anything follows from it. Each turn of its
+ * loop is one transaction, and only then are keepers given their orders and callers their answers.
+ */
+#pragma once
+
+#include "runner/engine/rig.h"
+#include "runner/protocol/method.h"
+#include "runner/server/shape.h"
+#include "runner/store/state.h"
+
+/* Serves until it is shut down. `signal` is set if that was by one. */
+bool server_run(const char *home, Cluster *cluster, Shape shape, int *signal, GError **error);
+
+/* The rest is for the server's own parts. */
+
+typedef enum { ENDING_NONE, ENDING_DRAIN, ENDING_NOW, ENDING_LEAVE } Ending;
+
+/* An unfinished job. */
+typedef struct {
+    int64_t id;
+    int64_t run;
+    Job *job;
+} Entry;
+
+typedef struct {
+    Rig rig;
+    const char *home;
+    const char *folder;
+    const Cluster *cluster;
+    Shape shape;
+    State *state;
+    GHashTable *entries; /* by id */
+    GArray *absent;      /* of ids: the jobs of outside drivers that have yet to call again */
+    int64_t absent_ms;   /* when they are given up */
+    Ending ending;
+    GError *trouble; /* why nothing can be stored at present */
+
+    GArray *news;      /* the events that are yet to be stored */
+    int64_t seq;       /* of the last event */
+    int64_t published; /* the last that is in its run's folder */
+    bool introduced;   /* the facts about this start are stored */
+    bool unpublished;
+    bool unscrubbed;
+} Server;
+
+void server_end(Server *server, Ending ending, int signal);
+
+/* In intake.c. */
+extern const Method SERVER_METHODS[];
+int64_t intake_adopt(void *context, Job *job, GError **error);
+
+/* Takes over the job, and gets its folder ready. */
+bool intake_enter(Server *server, Job *job, int64_t id, int64_t run, const char *folder,
+                  GError **error);
+
+/* In journal.c. */
+GArray *journal_new(void);
+void journal_add(void *context, const Event *event);
+
+/* False, with the server's `trouble` set, if that must be tried again. */
+bool journal_store(Server *server);
+
+/* In archive.c: the runs' folders. */
+void archive_publish(Server *server);
+void archive_prune(Server *server);
+
+/* In recovery.c. The first sets the clock. Neither writes anything. */
+bool recovery_begin(Server *server, GError **error);
+bool recovery_load(Server *server, GError **error);
+
+/* Gives up the outside drivers that will not come back. */
+void recovery_review(Server *server);
