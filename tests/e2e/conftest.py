@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "serving")
 from harness import Skerry, skip  # noqa: E402
+from serving import Server  # noqa: E402
 
 
 @pytest.fixture
@@ -38,3 +39,11 @@ def isolating(skerry):
     if not skerry.doctor()["enforced"]["strict"]:
         skip("this host refuses the strict sandbox; `skerry doctor` says why")
     return skerry
+
+
+@pytest.fixture
+def server(skerry):
+    """It is not started yet."""
+    subject = Server(skerry)
+    yield subject
+    subject.close()

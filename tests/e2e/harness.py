@@ -264,9 +264,10 @@ class Skerry:
 
     def processes(self):
         """Those that this test started, directly or not."""
-        mark = f"TEST_MARK={self.tmp}\0".encode()
+        marks = [f"\0{name}={self.tmp}\0".encode() for name in ("TEST_MARK", "TMPDIR")]
         pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [pid for pid in pids if mark in proc_read(pid, "environ")]
+        return [pid for pid in pids
+                if any(mark in b"\0" + proc_read(pid, "environ") for mark in marks)]
 
     def leftovers(self):
         return self.processes() + list(self.tmp.iterdir()) + list(self.home.glob("live/*"))
