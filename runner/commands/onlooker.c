@@ -61,7 +61,7 @@ static void on_interrupt(void *context, int signal) {
     for (int64_t i = onlooker->workload->jobs->len; client && i--;)
         client_tell(
             client, "job.cancel",
-            json_pack("{sI si}", "job", (json_int_t)(onlooker->first_id + i), "signal", signal));
+            json_pack("{sI si}", "job", (json_int_t)onlooker->first_id + i, "signal", signal));
     json_auto_t *heard =
         client ? client_call(client, "run.sync", NULL, ABSENCE_TOLD_MS, NULL) : NULL;
     if ((onlooker->leaving = !heard) && onlooker->signals.first != SIGHUP)
