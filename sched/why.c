@@ -33,13 +33,13 @@ static void shortfall_add(const Inquiry *inquiry, const char *resource, Figure (
                           int64_t asked, int64_t whole, int64_t available) {
     if (asked <= available)
         return;
-    Hindrance *hindrance =
-        hindrance_add(inquiry, "shortfall", "%s: %s asked, %s used, %s available", resource,
-                      format(asked).text, format(whole - available).text, format(available).text);
+    Hindrance *hindrance = hindrance_add(
+        inquiry, "shortfall", "%s: %s asked, %s used, %s available", resource, format(asked).text,
+        format(whole - available).text, format(MAX(available, 0)).text);
     hindrance->resource = resource;
     hindrance->asked = asked;
     hindrance->used = whole - available;
-    hindrance->available = available;
+    hindrance->available = MAX(available, 0);
 }
 
 /* What has been pledged is not available. */

@@ -24,7 +24,8 @@ struct Onlooker {
     Signals signals;
     Audience audience;
     int64_t first_id;
-    int64_t seen_ms; /* when a server last was; NEVER once its absence has been told */
+    int64_t seen_ms;   /* when a server last was; NEVER once its absence has been told */
+    int interruptions; /* at the third, it no longer waits for the jobs to end */
     bool leaving;
 };
 
@@ -64,7 +65,8 @@ static void on_interrupt(void *context, int signal) {
             json_pack("{sI si}", "job", (json_int_t)onlooker->first_id + i, "signal", signal));
     json_auto_t *heard =
         client ? client_call(client, "run.sync", NULL, ABSENCE_TOLD_MS, NULL) : NULL;
-    if ((onlooker->leaving = !heard) && onlooker->signals.first != SIGHUP)
+    onlooker->leaving = !heard || ++onlooker->interruptions > 2;
+    if (!heard && onlooker->signals.first != SIGHUP)
         console_say(onlooker->audience.console,
                     "skerry: no server answers, so job %" PRId64 " has not been cancelled.",
                     onlooker->first_id);
@@ -81,7 +83,7 @@ static void server_watch(Onlooker *onlooker, int64_t now_ms) {
     } else if (now_ms - onlooker->seen_ms > ABSENCE_TOLD_MS) {
         onlooker->seen_ms = NEVER;
         console_say(onlooker->audience.console,
-                    "skerry: no server is running. The job goes on once `skerry serve` does.");
+                    "skerry: no server is running. The job waits for `skerry serve`.");
     }
 }
 
@@ -98,6 +100,13 @@ static bool output_flush(Onlooker *onlooker, GError **error) {
     return false;
 }
 
+/* Only now, so that `skerry wait` tells of a failure that no one has seen. */
+static void jobs_mark_awaited(const Onlooker *onlooker) {
+    g_autoptr(Client) client = client_open(onlooker->seat);
+    seat_mark_awaited(client, onlooker->first_id,
+                      onlooker->first_id + onlooker->workload->jobs->len - 1);
+}
+
 static void events_follow(Onlooker *onlooker, EventReader *reader, GError **error) {
     g_autoptr(Replay) replay =
         replay_new(onlooker->workload->jobs, onlooker->first_id, on_event, &onlooker->audience);
@@ -111,8 +120,10 @@ static void events_follow(Onlooker *onlooker, EventReader *reader, GError **erro
             replay_add(replay, event);
         }
         int64_t now_ms = (g_get_monotonic_time() - origin_us) / G_TIME_SPAN_MILLISECOND;
-        if (output_flush(onlooker, error) && replay_has_finished(replay))
+        if (output_flush(onlooker, error) && replay_has_finished(replay)) {
+            jobs_mark_awaited(onlooker);
             return;
+        }
         if (access(onlooker->audience.run, F_OK) < 0)
             error_set_errno(&damage, "cannot follow the job in %s", onlooker->audience.run);
         server_watch(onlooker, now_ms);

@@ -59,7 +59,8 @@ static void server_stop(const char *folder, Manner manner, GError **error) {
         line_print(stderr, "skerry: no server is running.");
     if (running && !manner.now && !manner.leave)
         line_print(stderr,
-                   "skerry: waiting for %d container%s. `skerry shutdown --now` cancels what runs.",
+                   "skerry: waiting for %d container%s, even if paused. `skerry shutdown --now` "
+                   "cancels what runs.",
                    (int)running, count_plural(running));
     if (!result)
         return;

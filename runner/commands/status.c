@@ -188,9 +188,8 @@ static int why_main(char **words, GError **error) {
     json_auto_t *survey = over ? NULL : survey_take(&visit, job, WAITS_EXPLAINED);
     if (!over && !survey &&
         !error_set(error, "%s",
-                   visit.client
-                       ? "so it can't say why"
-                       : "no server is running. The job goes on once `skerry serve` does."))
+                   visit.client ? "so it can't say why"
+                                : "no server is running. The job waits for `skerry serve`."))
         return STATUS_REFUSED;
     g_autoptr(GPtrArray) lines = over ? ending_explain(visit.record, job) : g_ptr_array_new();
     json_t *notes = json_array();

@@ -75,8 +75,7 @@ static json_t *jobs_send(const Workload *workload, const RunOptions *options, GE
                                             ? &(Shape){0}
                                             : &shape);
     g_autofree char *out = g_strescape(options->out ?: "", NULL);
-    json_auto_t *terms = json_pack("{ss ss ss sb}", "token", token, "shape", wish, "out", out,
-                                   "awaited", options->wait);
+    json_auto_t *terms = json_pack("{ss ss ss}", "token", token, "shape", wish, "out", out);
     for (int tries = 1;; tries++) {
         g_autoptr(Client) client = seat_summon(workload->home, &shape, error);
         json_t *result = client ? text_send(client, text, terms, error) : NULL;

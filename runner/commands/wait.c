@@ -4,6 +4,7 @@
 #include "conf/error.h"
 #include "runner/commands/visit.h"
 #include "runner/report/text.h"
+#include "runner/server/seat.h"
 
 enum { ABSENCE_TOLD_LOOKS = 100 };
 
@@ -25,17 +26,12 @@ static bool stored_await(Visit *visit, int64_t id, json_t *results) {
             return name;
         absent = visit->client ? 0 : absent + 1;
         if (absent == ABSENCE_TOLD_LOOKS)
-            line_print(stderr,
-                       "skerry: no server is running. The job goes on once `skerry serve` does.");
+            line_print(stderr, "skerry: no server is running. The job waits for `skerry serve`.");
     }
 }
 
-static void awaited_mark(Visit *visit, int64_t first, int64_t last) {
-    if (visit->client)
-        json_decref(
-            client_call(visit->client, "server.await",
-                        json_pack("{sI sI}", "first", (json_int_t)first, "last", (json_int_t)last),
-                        VISIT_PATIENCE_MS, NULL));
+static int64_t fact_count(State *state, const char *name) {
+    return STATE_DO(state, "SELECT value FROM facts WHERE name = ?", "s", name);
 }
 
 /* With no job named, it is for all that have not finished or not been waited for. Returns how many
@@ -43,6 +39,8 @@ static void awaited_mark(Visit *visit, int64_t first, int64_t last) {
 static int64_t server_await(Visit *visit, json_t *results, GError **error) {
     State *state = visit->state;
     g_autoptr(GArray) ids = g_array_new(false, false, sizeof(int64_t));
+    int64_t pruned = fact_count(state, "pruned_failures");
+    bool missed = false;
     for (Strings word = visit->words; *word && !*error; word++)
         g_array_append_vals(ids, &(int64_t){visit_look_up(visit, *word, false, error)}, 1);
     sqlite3_stmt *rows =
@@ -55,15 +53,17 @@ static int64_t server_await(Visit *visit, json_t *results, GError **error) {
     int64_t id = 0;
     for (size_t i = 0; i < ids->len && !*error; i++) {
         bool kept = stored_await(visit, id = g_array_index(ids, int64_t, i), results);
+        missed |= !kept;
         if (state_check(state, error) && !kept && *visit->words)
             error_set(error, "job %" PRId64 " has finished, and is no longer kept", id);
         if (*visit->words)
-            awaited_mark(visit, id, id);
+            seat_mark_awaited(visit->client, id, id);
     }
     if (*visit->words || *error)
         return 0;
-    int64_t forgotten = STATE_DO(state, "SELECT value FROM facts WHERE name = 'forgotten'", "");
-    awaited_mark(visit, 0, id);
+    int64_t forgotten = MAX(fact_count(state, "forgotten"),
+                            missed ? fact_count(state, "pruned_failures") - pruned : 0);
+    seat_mark_awaited(visit->client, 0, id);
     return forgotten;
 }
 

@@ -100,8 +100,8 @@ json_t *control_list_nodes(const Engine *engine) {
         json_t *node = node_json(view.spec, view.state);
         json_object_update_new(
             node, json_pack("{sb sI so sI so}", "active", view.active, "free_memory_bytes",
-                            (json_int_t)view.free.memory_bytes, "free_cores",
-                            cores_json(view.free.millicores), "preemptable_memory_bytes",
+                            (json_int_t)MAX(view.free.memory_bytes, 0), "free_cores",
+                            cores_json(MAX(view.free.millicores, 0)), "preemptable_memory_bytes",
                             (json_int_t)view.preemptable.memory_bytes, "preemptable_cores",
                             cores_json(view.preemptable.millicores)));
         json_array_append_new(nodes, node);

@@ -191,8 +191,8 @@ void status_fill(json_t *object, const QueueStatus *status) {
     put_number(object, "outstanding_requests", status->outstanding_requests);
     put_number(object, "outstanding_containers", status->outstanding_containers);
     put_number(object, "allocated_containers", status->allocated_containers);
-    put_number(object, "free_memory_bytes", status->free.memory_bytes);
-    put(object, "free_cores", cores_json(status->free.millicores));
+    put_number(object, "free_memory_bytes", MAX(status->free.memory_bytes, 0));
+    put(object, "free_cores", cores_json(MAX(status->free.millicores, 0)));
 }
 
 static void status_put(json_t *object, const Event *event) {

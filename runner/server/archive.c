@@ -40,18 +40,20 @@ void archive_publish(Server *server) {
     server->published = server->unpublished ? server->published : server->seq;
 }
 
-/* A failure that no one has waited for is still counted, so that `skerry wait` is not green. */
+/* Failures are still counted, and apart those that no one has waited for, so that `skerry wait` is
+ * not green. */
 static void run_drop(State *state, int64_t id) {
     int64_t last = id - 1 + STATE_DO(state, "SELECT jobs FROM runs WHERE id = ?", "i", id);
     g_autofree char *folder = state_text(
         state, state_ask(state, "SELECT folder FROM runs WHERE id = ? AND own", "i", id));
     if (folder)
         folder_remove(folder);
-    STATE_DO(state,
-             "REPLACE INTO facts SELECT 'forgotten', count(*) + ifnull((SELECT value FROM facts "
-             "WHERE name = 'forgotten'), 0) FROM jobs WHERE id BETWEEN ? AND ? AND NOT awaited AND "
-             "result != 'passed'",
-             "ii", id, last);
+    const char *tally =
+        "REPLACE INTO facts SELECT ?3, count(*) + ifnull((SELECT value FROM facts WHERE name = "
+        "?3), "
+        "0) FROM jobs WHERE id BETWEEN ?1 AND ?2 AND awaited <= ?4 AND result != 'passed'";
+    STATE_DO(state, tally, "iisi", id, last, "forgotten", INT64_C(0));
+    STATE_DO(state, tally, "iisi", id, last, "pruned_failures", INT64_C(1));
     STATE_DO(state, "DELETE FROM events WHERE job BETWEEN ? AND ?", "ii", id, last);
     STATE_DO(state, "DELETE FROM jobs WHERE id BETWEEN ? AND ?", "ii", id, last);
     STATE_DO(state, "DELETE FROM runs WHERE id = ?", "i", id);

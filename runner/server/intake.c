@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "conf/error.h"
 #include "launch/folder.h"
@@ -41,6 +42,7 @@ static char *folder_make(const Server *server, int64_t first, const char *out, G
     if (!folder)
         return NULL;
     g_autofree char *events = g_build_filename(folder->path, RUN_EVENTS, NULL);
+    unlink(events);
     bool begun = run_folder_begin(folder, error) &&
                  g_file_set_contents_full(events, "", 0, G_FILE_SET_CONTENTS_NONE, 0666, error);
     char *path = begun ? g_strdup(folder->path) : NULL;
@@ -81,6 +83,11 @@ static bool jobs_submit(const Server *server, const GPtrArray *jobs, int64_t fir
     if (*error)
         STATE_DO(server->state, "UPDATE jobs SET awaited = 1 WHERE id >= ?", "i", first);
     state_check(server->state, NULL);
+    if (*error && strstr((*error)->message, "--budget-")) {
+        g_autoptr(GError) refusal = g_steal_pointer(error);
+        error_set(error, "%s The server takes a new budget after `skerry shutdown`.",
+                  refusal->message);
+    }
     return !*error;
 }
 
@@ -157,9 +164,7 @@ static int64_t draft_submit(Call *call, const char *text, GError **error) {
     for (size_t i = 0; i < notices->len; i++)
         json_array_append_new(json_object_get(call->result, "notices"),
                               text_json(notices->pdata[i]));
-    return jobs_take(server, jobs,
-                     (Terms){json_text_or_null(params, "token"), out, json_flag(params, "awaited")},
-                     error);
+    return jobs_take(server, jobs, (Terms){json_text_or_null(params, "token"), out}, error);
 }
 
 static bool submit_run(Call *call, GError **error) {
@@ -214,7 +219,7 @@ static bool shutdown_run(Call *call, GError **error) {
 }
 
 const Method SERVER_METHODS[] = {
-    {"server.submit", submit_run, PARAMS("text", "more", "token", "shape", "out", "awaited"), true},
+    {"server.submit", submit_run, PARAMS("text", "more", "token", "shape", "out"), true},
     {"server.await", await_run, PARAMS("last", "first"), true},
     {"server.shutdown", shutdown_run, PARAMS("now", "leave")},
     {0},

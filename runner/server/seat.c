@@ -11,9 +11,17 @@
 #include <unistd.h>
 
 #include "conf/error.h"
+#include "conf/variable.h"
+#include "runner/report/text.h"
 #include "runner/store/home.h"
 
-enum { SOCKET_FOLDER_LONGEST = 90, PAUSE_US = 2000, TAKE_TRIES = 250, LOG_MOST_BYTES = 1 << 20 };
+enum {
+    SOCKET_FOLDER_LONGEST = 90,
+    PAUSE_US = 2000,
+    TAKE_TRIES = 250,
+    MARK_PATIENCE_MS = 5000,
+    LOG_MOST_BYTES = 1 << 20
+};
 
 /* A server outlives the job of the one who started it, so it gets none of that one's secrets. */
 static const char *const INHERITED[] = {"HOME",
@@ -168,6 +176,17 @@ Client *seat_summon(const char *home, const Shape *shape, GError **error) {
     pid_t holder = pid ? seat_holder(folder) : 0;
     if (holder > 0 && holder != pid && kill(pid, SIGKILL) == 0)
         waitpid(pid, NULL, 0);
+    if (holder == pid && pid && g_getenv(VARIABLE_NAMES[VARIABLE_CONTAINER]))
+        line_print(stderr, "skerry: the server was started inside this container, and what it runs "
+                           "is lost when this ends.");
     close(log);
     return client;
+}
+
+void seat_mark_awaited(Client *client, int64_t first, int64_t last) {
+    if (client)
+        json_decref(
+            client_call(client, "server.await",
+                        json_pack("{sI sI}", "first", (json_int_t)first, "last", (json_int_t)last),
+                        MARK_PATIENCE_MS, NULL));
 }

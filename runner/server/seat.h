@@ -20,3 +20,7 @@ void seat_tidy(const char *folder);
 
 /* Connects to the server, and starts one of that shape in the background if none runs. */
 Client *seat_summon(const char *home, const Shape *shape, GError **error);
+
+/* Tells the server that someone has seen the results of those jobs. `client` may be NULL. From 0,
+ * it is also for those that were pruned. */
+void seat_mark_awaited(Client *client, int64_t first, int64_t last);

@@ -85,12 +85,14 @@ static bool folder_check_unused(const char *path, GError **error) {
     return true;
 }
 
-/* A server holds no lock for each of its runs, but their links lead to it until they end. */
+/* A server holds no lock for each of its runs, but their links lead to it until they end, even
+ * while it is down. */
 static bool folder_is_served(const char *path) {
     g_autofree char *link = g_build_filename(path, RUN_SOCKET, NULL);
     g_autofree char *socket = g_file_read_link(link, NULL);
+    g_autofree char *seat = g_path_get_dirname(socket ?: "");
     bool served =
-        socket && g_str_has_suffix(socket, "/" HOME_SERVER_SOCKET) && access(socket, F_OK) == 0;
+        socket && g_str_has_suffix(socket, "/" HOME_SERVER_SOCKET) && access(seat, F_OK) == 0;
     errno = EWOULDBLOCK;
     return served;
 }

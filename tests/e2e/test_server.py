@@ -278,3 +278,44 @@ def test_the_installed_unit_names_the_installed_program(skerry):
     checked = skerry.spawn("systemd-analyze", "verify",
                            prefix / "share/systemd/user/skerry.service").finish()
     assert checked.status == 0 and "skerry.service" not in checked.err, checked.err
+
+
+def test_a_failure_counts_as_waited_for_only_once_it_has_been_seen(skerry, server):
+    run = skerry.spawn(SKERRY, "submit", "--wait", "sh", "-c", f"echo up; {until('go')}; exit 9")
+    run.process.stdout.readline()
+    run.signal(signal.SIGHUP)
+    run.finish()
+    skerry.write("go", "")
+    server.heard("finished")
+    server.ask("wait", status=1)
+    server.ask("submit", "--wait", "false", status=1)
+    server.ask("wait")
+
+
+def test_a_bare_wait_misses_no_failure_that_another_saw_and_that_was_pruned(skerry, server):
+    server.start("--keep=1", "-j3").sh(until("last"))
+    server.sh(until("go") + "; exit 1")
+    waiting = skerry.spawn(SKERRY, "wait")
+    wait_for(lambda: b"poll" in proc_read(waiting.process.pid, "wchan"))
+    skerry.write("go", "")
+    server.ask("wait", 2, status=1)
+    skerry.write("last", "")
+    assert waiting.finish().status == 1
+
+
+def test_a_folder_that_is_used_again_has_only_the_new_events(skerry, server):
+    server.ask("submit", "--wait", "--out=o", "-n3", "false", status=1)
+    server.ask("submit", "--wait", "--out=o", "true")
+    assert len(server.ask("report", "--run=o", "--json")[0]["copies"]) == 1
+
+
+def test_the_folder_of_a_queued_job_is_kept_for_it_while_no_server_runs(skerry, server):
+    server.start("-j1").sh("sleep 600")
+    server.sh("true", "--out=o")
+    server.ask("shutdown", "--now")
+    assert "another run is using" in skerry.call("run", "--out=o", "true").err
+
+
+def test_a_server_that_starts_inside_a_container_is_announced(skerry, server):
+    done = skerry.call("submit", "-m1T", "true", env={**skerry.env, "SKERRY_CONTAINER": "c1"})
+    assert "inside this container" in done.err and "after `skerry shutdown`" in done.err
