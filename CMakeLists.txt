@@ -30,6 +30,16 @@ pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
+# Only JVM tasks need Java, so their host and samples are built only where there is a JDK.
+find_package(Java 11 QUIET COMPONENTS Development)
+if(Java_FOUND)
+  include(UseJava)
+  set(CMAKE_JAVA_COMPILE_FLAGS -Xlint:all)
+  if(SKERRY_WERROR)
+    list(APPEND CMAKE_JAVA_COMPILE_FLAGS -Werror)
+  endif()
+endif()
+
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes
                     -Wmissing-prototypes -Wno-missing-field-initializers

@@ -8,6 +8,7 @@
 #include "conf/error.h"
 
 static const char *const RUNTIME_WORDS[] = {"auto", "native", "jvm", "mono", "dotnet", NULL};
+static const char *const CONTAINER_WORDS[] = {"process", "thread", NULL};
 static const char *const SANDBOX_WORDS[] = {"default", "none", "strict", NULL};
 
 static const Key JVM_KEYS[] = {
@@ -59,6 +60,8 @@ const Key TASK_KEYS[] = {
      .help = "copy into the container's folder, and start there; may be repeated"},
     {"runtime", 0, KEY_CHOICE, offsetof(Task, runtime), .choices = RUNTIME_WORDS, .initial = "auto",
      .help = "whose heap to size from the grant"},
+    {"container", 0, KEY_CHOICE, offsetof(Task, container), .choices = CONTAINER_WORDS,
+     .initial = "process", .help = "thread runs Java, or a shared object, in a warm host"},
     {"sandbox", 0, KEY_CHOICE, offsetof(Task, sandbox), .choices = SANDBOX_WORDS,
      .initial = "default", .help = "none keeps only the limits; strict isolates"},
     {"writable", 0, KEY_PATHS, offsetof(Task, writable),

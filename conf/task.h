@@ -11,6 +11,8 @@ typedef enum { RUNTIME_AUTO, RUNTIME_NATIVE, RUNTIME_JVM, RUNTIME_MONO, RUNTIME_
 
 typedef enum { SANDBOX_DEFAULT, SANDBOX_NONE, SANDBOX_STRICT, SANDBOXES } SandboxKind;
 
+typedef enum { CONTAINER_PROCESS, CONTAINER_THREAD } ContainerKind;
+
 typedef enum {
     FORM_LITERAL,
     FORM_EXPANDED, /* references to variables are replaced */
@@ -95,6 +97,7 @@ typedef struct {
     CommandForm form;
     Runtime runtime;
     SandboxKind sandbox;
+    ContainerKind container;
     const Test *test;
 } Task;
 

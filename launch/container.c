@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -55,6 +56,8 @@ struct Container {
     bool ready;           /* and the engine has yet to hear that */
     bool frozen;
     bool main_ended;
+    bool stays;     /* its host does, for the next container */
+    Reply reply;    /* of its host */
     bool announced; /* that it lingers */
     struct timespec began;
     Matcher *matcher; /* or NULL */
@@ -88,14 +91,15 @@ static void phase_enter(Container *container, Phase phase, int64_t wait_ms) {
 }
 
 static Child child_start(const Berth *berth, const Launch *launch, const int streams[3],
-                         GError **error) {
+                         int control, GError **error) {
     Spawn spawn = {launch,
                    berth->group,
                    berth->ruleset,
                    {streams[STDOUT_FILENO], streams[STDERR_FILENO]},
                    streams[STDIN_FILENO],
                    berth->filter,
-                   namespaces_plan(launch->isolation, launch->networked)};
+                   namespaces_plan(launch->isolation, launch->networked),
+                   control};
     if (launch->isolation != ISOLATION_STRICT)
         return (Child){spawn_evaluator(&spawn, error)};
     Init *init = init_start(&spawn, error);
@@ -123,38 +127,74 @@ static void container_free(Container *container) {
 
 /* Patterns are matched against both streams in the order that they were written, so then the two
  * share one pipe. */
-static bool evaluator_start(Container *container, GError **error) {
+static bool process_start(Container *container, int outputs[STREAMS], GError **error) {
     const Berth *berth = &container->berth;
-    const Launch *launch = berth->launch;
+    bool hosts = *berth->launch->thread.host;
+    Launch launch = hosts ? warm_plan(berth->launch, berth->arena) : *berth->launch;
     int out[2] = {-1, -1};
     int err[2] = {-1, -1};
-    if (launch->spool && !(container->feed = feed_new(launch->spool, error)))
-        return false;
-    container->matcher = matcher_new(launch->patterns);
-    container->origin_us = g_get_monotonic_time();
-    if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
+    int control[2] = {-1, -1};
+    if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0 ||
+        (hosts && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0))
         error_set_errno(error, "cannot make a pipe");
     else
         container->main =
-            child_start(berth, launch,
+            child_start(berth, &launch,
                         (int[]){container->feed ? container->feed->evaluator_end : STDIN_FILENO,
                                 out[1], container->matcher ? out[1] : err[1]},
-                        error);
+                        MAX(control[1], 0), error);
+    bool started = container->main.pid > 0;
+    const int *pairs[] = {out, err, control};
+    for (int i = 0; i < STREAMS + hosts; i++) {
+        close(pairs[i][1]);
+        if (!started)
+            close(pairs[i][0]);
+    }
+    outputs[STREAM_STDOUT] = out[0];
+    outputs[STREAM_STDERR] = err[0];
+    if (started && hosts)
+        warm_adopt(berth->warm, container->main.pid, control[0], outputs, &launch);
+    return started;
+}
+
+static void captures_open(Container *container, const int outputs[STREAMS]) {
+    const Launch *launch = container->berth.launch;
     container->readiness = launch->check.timeout_ms ? readiness_new(&launch->check) : NULL;
-    const int *pipes[STREAMS] = {out, err};
     for (int stream = 0; stream < STREAMS; stream++) {
-        close(pipes[stream][1]);
-        if (container->main.pid <= 0)
-            close(pipes[stream][0]);
-        const char *path = arena_printf(berth->arena, "%s/%s", launch->dir, STREAM_NAMES[stream]);
-        capture_init(&container->captures[stream], pipes[stream][0],
+        const char *path =
+            arena_printf(container->berth.arena, "%s/%s", launch->dir, STREAM_NAMES[stream]);
+        capture_init(&container->captures[stream], outputs[stream],
                      log_new(path, launch->log_max_bytes), launch->echo[stream],
                      container->phrases);
         container->captures[stream].readiness = container->readiness;
         container->captures[stream].stream = stream;
     }
     container->captures[STREAM_STDOUT].matcher = container->matcher;
-    return container->main.pid > 0;
+}
+
+static bool evaluator_start(Container *container, GError **error) {
+    const Berth *berth = &container->berth;
+    const Launch *launch = berth->launch;
+    g_autoptr(GString) order = NULL;
+    int outputs[STREAMS];
+    if ((launch->spool && !(container->feed = feed_new(launch->spool, error))) ||
+        (*launch->thread.host && !(order = warm_order(launch, error))))
+        return false;
+    container->matcher = matcher_new(launch->patterns);
+    container->main.pid = berth->warm->pid;
+    for (int stream = 0; container->main.pid && stream < STREAMS; stream++)
+        outputs[stream] = fcntl(berth->warm->outputs[stream], F_DUPFD_CLOEXEC, 0);
+    if (container->main.pid)
+        group_resume(berth->group);
+    else if (!group_open(berth->group, &launch->limits, error))
+        return false;
+    container->origin_us = g_get_monotonic_time();
+    if (!container->main.pid && !process_start(container, outputs, error))
+        return false;
+    captures_open(container, outputs);
+    if (order)
+        warm_send(berth->warm, launch, order);
+    return true;
 }
 
 Container *container_start(const Berth *berth, GError **error) {
@@ -166,8 +206,10 @@ Container *container_start(const Berth *berth, GError **error) {
     for (Sign sign = 0; sign < SIGNS; sign++)
         container->phrases[sign].text = runtime_signs(launch->runtime)[sign] ?: "";
     container->phrases[PHRASE_STACKS].text = "";
-    if (!staging_prepare(launch, &container->began, error) ||
-        !group_open(berth->group, &launch->limits, error) || !evaluator_start(container, error)) {
+    if (!warm_suits(berth->warm, launch))
+        warm_end(berth->warm, berth->group);
+    if (!staging_prepare(launch, &container->began, error) || !evaluator_start(container, error)) {
+        warm_end(berth->warm, berth->group);
         group_close(berth->group, false);
         folder_remove(launch->tmp);
         container_free(container);
@@ -226,6 +268,34 @@ static void flush_begin(Container *container) {
     phase_enter(container, PHASE_FLUSHING, container->hurried ? ECHO_PATIENCE_MS : INT64_MAX);
 }
 
+static void main_end(Container *container, int status) {
+    container->evidence.wall_ms = clock_ms(container);
+    container->evidence.ended_us = g_get_monotonic_time();
+    container->evidence.status = status;
+    container->main_ended = true;
+}
+
+/* A host that may not stay exits with the task's code, and so takes the way out of any process. */
+static void host_hear(Container *container) {
+    const Berth *berth = &container->berth;
+    warm_hear(berth->warm, &container->reply);
+    if (!container->reply.done || container->main_ended)
+        return;
+    Usage usage = group_read(berth->group);
+    container->stays = berth->warm->key && container->phase == PHASE_RUNNING &&
+                       !container->frozen && !usage.breach && !usage.forks_refused &&
+                       warm_is_light(berth->warm, berth->group, berth->launch);
+    if (!container->stays) {
+        warm_dismiss(berth->warm);
+        return;
+    }
+    container->evidence.usage = usage;
+    if (usage.cpu_ms == UNKNOWN)
+        container->reaped_us = warm_cpu_us(berth->warm);
+    main_end(container, W_EXITCODE(container->reply.code, 0));
+    flush_begin(container);
+}
+
 static void child_collect(Container *container, pid_t pid, int status, const struct rusage *usage) {
     container->reaped_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * G_USEC_PER_SEC +
                             usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
@@ -241,11 +311,8 @@ static void child_collect(Container *container, pid_t pid, int status, const str
     if (pid != container->main.pid || container->main_ended)
         return;
     const Init *init = container->main.init;
-    container->evidence.wall_ms = clock_ms(container);
-    container->evidence.ended_us = g_get_monotonic_time();
-    container->evidence.status = child_status(&container->main, status);
     container->evidence.leaked = init && init->leaked;
-    container->main_ended = true;
+    main_end(container, child_status(&container->main, status));
 }
 
 static bool linger_begin(Container *container) {
@@ -331,7 +398,7 @@ static void probe_start(Container *container) {
         error_set_errno(&error, "cannot make a pipe");
     else
         container->probe = child_start(&container->berth, &launch,
-                                       (int[]){STDIN_FILENO, ends[1], ends[1]}, &error);
+                                       (int[]){STDIN_FILENO, ends[1], ends[1]}, 0, &error);
     close(ends[1]);
     readiness_probing(container->readiness, ends[0]);
     if (error)
@@ -404,6 +471,8 @@ int container_wish(const Container *container, struct pollfd polls[CONTAINER_POL
         polls[stream] = capture_wish(&container->captures[stream]);
     polls[POLL_ALARM] = (struct pollfd){alive ? container->berth.group->alarm : -1, POLLIN};
     polls[POLL_FEED] = alive && container->feed ? feed_wish(container->feed) : (struct pollfd){-1};
+    bool hosted = container->berth.warm->pid && !container->reply.silent;
+    polls[POLL_HOST] = (struct pollfd){hosted ? container->berth.warm->control : -1, POLLIN};
     int64_t due_ms = MIN(container->due_ms, alive ? container->watchdog.due_ms : INT64_MAX);
     if (readiness_is_open(container))
         due_ms = MIN(due_ms, readiness_due_ms(container->readiness));
@@ -429,6 +498,8 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
         feed_step(container->feed);
     if (container->phase < PHASE_KILLING)
         limits_check(container, polls[POLL_ALARM].revents);
+    if (polls[POLL_HOST].revents)
+        host_hear(container);
     if (container->phase == PHASE_DRAINING && streams_have_ended(container))
         container->due_ms = MIN(container->due_ms, clock_ms(container) + DRAINED_PATIENCE_MS);
     /* One that ended in time has not timed out, however late we hear of it. */
@@ -463,12 +534,18 @@ static void usage_read(Container *container) {
     Usage *usage = &container->evidence.usage;
     Breach seen = usage->breach;
     bool untouchable = container->berth.ruleset >= 0 || container->main.init;
-    *usage = group_close(group, untouchable && !container->evidence.survivors);
+    Warm *warm = container->berth.warm;
+    if (!container->stays)
+        *usage = group_close(group, untouchable && !container->evidence.survivors);
     usage->breach = seen ?: usage->breach;
     if (usage->cpu_ms == UNKNOWN)
-        usage->cpu_ms = container->reaped_us / G_TIME_SPAN_MILLISECOND;
-    if (group->site->enforcer == ENFORCER_WATCHDOG)
+        usage->cpu_ms = MAX(container->reaped_us - warm->cpu_us, 0) / G_TIME_SPAN_MILLISECOND;
+    if (warm->pid) {
+        warm->cpu_us = container->reaped_us;
+        usage->peak_bytes = UNKNOWN;
+    } else if (group->site->enforcer == ENFORCER_WATCHDOG) {
         usage->peak_bytes = watched_peak_bytes(container);
+    }
 }
 
 static Exit evidence_judge(Container *container) {
@@ -496,6 +573,11 @@ Exit container_finish(Container *container) {
     const Berth *berth = &container->berth;
     Evidence *evidence = &container->evidence;
     usage_read(container);
+    if (berth->warm->pid && !container->reply.silent)
+        warm_hear(berth->warm, &container->reply);
+    evidence->unloaded = *container->reply.failure ? container->reply.failure : NULL;
+    evidence->leaked_thread = container->reply.leaked;
+    warm_settle(berth->warm, container->stays);
     folder_remove(berth->launch->tmp);
     staging_collect(berth->launch, container->began);
     int echo_error = 0;
@@ -508,6 +590,7 @@ Exit container_finish(Container *container) {
     Exit exit = evidence_judge(container);
     if (!container->main_ended)
         exit.exit_code = exit.wall_ms = UNKNOWN;
+    exit.warm = container->stays;
     exit.echo_closed = echo_error == EPIPE;
     exit.echo_error = echo_error && !exit.echo_closed ? g_strerror(echo_error) : NULL;
     exit.input_spent = container->feed && !feed_close(g_steal_pointer(&container->feed));

@@ -1,14 +1,15 @@
 /* One container's life in its keeper, from the launch to the evidence about its end. It ends when
  * its main process does: then what is left is killed, and only then are the counters read. The one
- * exception is a fixture's set-up, whose daemons linger, under lower limits, until it is stopped.
+ * exception is a fixture's set-up, whose daemons linger, under lower limits, until it is stopped. A
+ * thread container ends when its host says so, or else when that does.
  */
 #pragma once
 
 #include <poll.h>
 
-#include "launch/message.h"
+#include "launch/warm.h"
 
-enum { POLL_ALARM = STREAMS, POLL_FEED, CONTAINER_POLLS };
+enum { POLL_ALARM = STREAMS, POLL_FEED, POLL_HOST, CONTAINER_POLLS };
 
 typedef struct Container Container;
 
@@ -19,6 +20,7 @@ typedef struct {
     Filter filter; /* the sandbox's */
     int ruleset;   /* Landlock's, or -1 */
     Arena *arena;
+    Warm *warm;
 } Berth;
 
 /* NULL, with nothing left behind but its folder, if it could not start. */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "conf/error.h"
 #include "launch/runtime.h"
 #include "sandbox/process.h"
 #include "sandbox/pseudofile.h"
@@ -24,6 +25,8 @@ static const char *const OPTIONS_WITH_VALUE[] = {"-cp",
                                                  "--enable-native-access",
                                                  "--source",
                                                  NULL};
+
+static const char *const CLASSPATH_OPTIONS[] = {"-cp", "-classpath", "--class-path", NULL};
 
 static void words_add_text(GPtrArray *words, const char *text, Arena *arena) {
     g_auto(GStrv) parsed = NULL;
@@ -154,6 +157,45 @@ bool jvm_size(Launch *launch, Arena *arena, GError **error) {
     else
         command_extend(launch, added, arena);
     return true;
+}
+
+static bool word_is_hostable(const char *word, GError **error) {
+    if (g_str_equal(word, "-m") || g_pattern_match_simple("--module*", word) ||
+        g_str_equal(word, "-p"))
+        return error_set(error, "a class loader of its own can't hold modules (%s)", word);
+    if (g_str_has_prefix(word, "-javaagent:"))
+        return error_set(error, "an agent would outlive it, in its host (%s)", word);
+    if (*word == '@')
+        return error_set(error, "a file of options may name its class (%s)", word);
+    return !g_str_has_suffix(word, ".java") || *word == '-' ||
+           error_set(error, "%s is a source file, and a host compiles nothing", word);
+}
+
+bool jvm_split(Strings command, JavaCall *call, Arena *arena, GError **error) {
+    const char **option = (const char **)arena_append(arena, command, NULL);
+    *call = (JavaCall){option++};
+    Strings word = command + 1;
+    for (; *word && !call->main; word++) {
+        bool jar = g_str_equal(*word, "-jar");
+        bool path = jar || g_strv_contains(CLASSPATH_OPTIONS, *word);
+        if (!word_is_hostable(*word, error))
+            return false;
+        if (path && word[1]) {
+            call->classpath = *++word;
+            call->main = jar ? "" : NULL;
+        } else if (g_str_has_prefix(*word, "--class-path=")) {
+            call->classpath = strchr(*word, '=') + 1;
+        } else if (**word != '-') {
+            call->main = **word ? *word : " ";
+        } else {
+            *option++ = *word;
+            if (word[1] && g_strv_contains(OPTIONS_WITH_VALUE, *word))
+                *option++ = *++word;
+        }
+    }
+    *option = NULL;
+    call->args = word;
+    return call->main || error_set(error, "its command names no class and no jar");
 }
 
 /* QUIT would kill a JVM that is still starting, or that was given -Xrs. */

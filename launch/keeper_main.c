@@ -37,6 +37,7 @@ typedef struct {
     Arena *launch_arena;
     Launch launch;
     Container *container;
+    Warm warm;
 } Keeper;
 
 /* The default filter binds the keeper, so that each evaluator inherits it at no cost. */
@@ -77,8 +78,9 @@ static void keeper_launch(Keeper *keeper) {
     keeper->deadline_us =
         launch->job_left_ms ? g_get_monotonic_time() + launch->job_left_ms * G_TIME_SPAN_MILLISECOND
                             : 0;
-    Berth berth = {&keeper->launch, keeper->group, keeper->setup.filter, keeper->ruleset,
-                   keeper->launch_arena};
+    Berth berth = {&keeper->launch, keeper->group,        keeper->setup.filter,
+                   keeper->ruleset, keeper->launch_arena, &keeper->warm};
+    pid_t host = keeper->warm.pid;
     g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
     keeper->container = error ? NULL : container_start(&berth, &error);
     if (!keeper->container) {
@@ -86,7 +88,7 @@ static void keeper_launch(Keeper *keeper) {
         return;
     }
     Start start = container_describe(keeper->container);
-    if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG)
+    if (keeper->setup.site.enforcer == ENFORCER_WATCHDOG && start.pid != host)
         stray_note(keeper->setup.tmp, start.pid);
     keeper_tell(keeper, &(Message){MESSAGE_STARTED, .start = start});
 }
@@ -227,6 +229,7 @@ int main(int argc, char **argv) {
         keeper_step(&keeper);
 
     if (keeper.group) {
+        warm_end(&keeper.warm, keeper.group);
         stray_forget(keeper.setup.tmp, getpid());
         group_free(keeper.group);
         arena_free(keeper.setup_arena);

@@ -119,6 +119,9 @@ static void wire_launch(Wire *wire, Launch *launch) {
     wire_text(wire, &launch->container);
     WIRE_NUMBER(wire, launch->job_timeout_ms);
     WIRE_NUMBER(wire, launch->job_left_ms);
+    wire_strings(wire, &launch->thread.host);
+    wire_strings(wire, &launch->thread.call);
+    wire_text(wire, &launch->thread.key);
 }
 
 static void wire_exit(Wire *wire, Exit *exit) {
@@ -141,6 +144,7 @@ static void wire_exit(Wire *wire, Exit *exit) {
     WIRE_NUMBER(wire, exit->undecided);
     for (PatternKind kind = 0; kind < PATTERN_KINDS; kind++)
         WIRE_NUMBER(wire, exit->matches[kind]);
+    WIRE_NUMBER(wire, exit->warm);
 }
 
 static void wire_message(Wire *wire, Message *message) {

@@ -53,6 +53,13 @@ typedef struct {
     int64_t timeout_ms;
 } Check;
 
+/* How a thread container is run. For a process, it is empty. */
+typedef struct {
+    Strings host; /* the command that starts one */
+    Strings call; /* a JVM's classpath, main class and arguments; a native one gets the command */
+    const char *key; /* a host may be reused for a launch with the same; NULL if never */
+} Threading;
+
 typedef struct {
     Strings command;
     Strings environment;
@@ -88,6 +95,7 @@ typedef struct {
     bool heap_chosen;  /* by the user's own flag */
     bool survives_oom; /* by the user's own flag, too */
     int64_t heap_bytes;
+    Threading thread;
 } Launch;
 
 /* How a container ended. A figure that was not measured is UNKNOWN. */
@@ -111,6 +119,7 @@ typedef struct {
     bool leaked;        /* processes outlived the main one, and were killed */
     bool undecided;     /* a pattern could not be matched */
     int matches[PATTERN_KINDS];
+    bool warm; /* its host stays, idle */
 } Exit;
 
 /* An order to end a container: `signal`, and KILL after the grace. */

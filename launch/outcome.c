@@ -139,7 +139,20 @@ static void remark_add(GString *text, const char *remark) {
     g_string_append_printf(text, "%s %s.", text->len ? "" : "exited with code 0.", remark);
 }
 
+static const char *leak_describe(const Launch *launch, const Evidence *evidence, Arena *arena) {
+    if (!evidence->leaked_thread)
+        return "It left processes running, which were killed";
+    if (launch->runtime != RUNTIME_JVM)
+        return "It left a thread running, which was ended";
+    return arena_printf(arena,
+                        "It left a thread running, which was ended after its grace of %s. As a "
+                        "process, it would be waited for",
+                        time_format(launch->grace_ms).text);
+}
+
 Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena) {
+    if (evidence->unloaded && reason_find(launch, evidence) == REASON_EXIT)
+        return exit_launch_failed(&(GError){.message = (char *)evidence->unloaded}, arena);
     Exit exit = {
         .reason = reason_find(launch, evidence),
         .exit_code = WIFEXITED(evidence->status) ? WEXITSTATUS(evidence->status) : UNKNOWN,
@@ -163,9 +176,10 @@ Exit outcome_judge(const Launch *launch, const Evidence *evidence, Arena *arena)
                                       "It reached its limit of %" PRId64
                                       " processes and threads, which --processes sets",
                                       launch->limits.processes));
-    exit.leaked = evidence->leaked && (exit.reason == REASON_EXIT || exit.reason == REASON_SIGNAL);
+    exit.leaked = (evidence->leaked || evidence->leaked_thread) &&
+                  (exit.reason == REASON_EXIT || exit.reason == REASON_SIGNAL);
     if (exit.leaked)
-        remark_add(text, "It left processes running, which were killed");
+        remark_add(text, leak_describe(launch, evidence, arena));
     if (exit.log_error)
         remark_add(text, arena_printf(arena, "Its log is incomplete: %s", exit.log_error));
     exit.message = text->len ? arena_copy(arena, text->str) : NULL;

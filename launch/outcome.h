@@ -11,6 +11,8 @@ typedef struct {
     Usage usage;
     Stop stop; /* its reason is REASON_EXIT if the keeper did not stop it */
     bool leaked;
+    bool leaked_thread;
+    const char *unloaded; /* why a host could not load it; or NULL */
     bool lingered;
     bool signs[SIGNS]; /* that were in its output */
     bool stacks;       /* a JVM printed its threads' stacks */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "conf/error.h"
+#include "launch/hosts/protocol.h"
 #include "launch/program.h"
 #include "sandbox/confine.h"
 
@@ -53,6 +54,10 @@ static int step_connect_streams(const Child *child) {
                ?: dup2(outputs[STREAM_STDERR], STDERR_FILENO);
 }
 
+static int step_connect_keeper(const Child *child) {
+    return child->spawn->control ? dup2(child->spawn->control, HOST_FD) : 0;
+}
+
 static int step_enter_folder(const Child *child) {
     return chdir(child->spawn->launch->start);
 }
@@ -93,6 +98,7 @@ static const Step STEPS[] = {
     {step_join_cgroups, "join the container's cgroup"},
     {step_enter_namespaces, "set up its private network"},
     {step_connect_streams, "connect the input and output"},
+    {step_connect_keeper, "connect its host"},
     {step_enter_folder, "enter the folder"},
     {step_tighten, "drop privileges"},
     {step_confine, "enter the Landlock domain"},

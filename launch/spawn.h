@@ -11,6 +11,7 @@ typedef struct {
     int input;
     Filter filter; /* for strict, whose keeper can't be bound by it */
     Namespaces namespaces;
+    int control; /* for a host of threads; or 0 */
 } Spawn;
 
 /* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set.

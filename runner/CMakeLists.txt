@@ -6,10 +6,10 @@ skerry_library(runner
           commands/visit.c commands/wait.c commands/workload.c
           engine/adoption.c engine/agenda.c engine/attempt.c engine/control.c engine/course.c
           engine/delays.c engine/driver.c engine/ending.c engine/engine.c engine/event.c
-          engine/faults.c engine/host.c engine/keepers.c engine/loop.c engine/orphans.c
+          engine/faults.c engine/host.c engine/idle.c engine/keepers.c engine/loop.c engine/orphans.c
           engine/parts.c engine/plan.c engine/ports.c engine/restore.c engine/rig.c engine/signals.c
           engine/simulator.c engine/slots.c engine/snapshot.c engine/spawning.c engine/strike.c
-          engine/terms.c engine/words.c
+          engine/terms.c engine/threads.c engine/words.c
           protocol/client.c protocol/driving.c protocol/listener.c protocol/rpc.c protocol/session.c
           protocol/steering.c
           report/board.c report/console.c report/excerpt.c report/html.c report/junit.c

@@ -2,14 +2,17 @@ foreach(sample primes table)
   add_executable(${sample} c/${sample}.c)
 endforeach()
 
-# Skerry itself needs no Java, so the Java samples are built only where there is a JDK.
-find_package(Java 11 QUIET COMPONENTS Development)
+add_library(digits MODULE c/digits.c)
+set_target_properties(digits PROPERTIES PREFIX "")
+target_include_directories(digits PRIVATE ${PROJECT_BINARY_DIR}/include)
+
+# The same as a program, to compare with.
+add_executable(digits-program c/digits.c)
+set_target_properties(digits-program PROPERTIES OUTPUT_NAME digits)
+target_include_directories(digits-program PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_compile_definitions(digits-program PRIVATE skerry_main=main)
+
 if(Java_FOUND)
-  include(UseJava)
-  set(CMAKE_JAVA_COMPILE_FLAGS -Xlint:all)
-  if(SKERRY_WERROR)
-    list(APPEND CMAKE_JAVA_COMPILE_FLAGS -Werror)
-  endif()
   file(GLOB sources CONFIGURE_DEPENDS java/demo/*.java)
   add_jar(samples ${sources})
 endif()

@@ -10,6 +10,8 @@
 #include "conf/error.h"
 #include "sandbox/pseudofile.h"
 
+enum { NS_PER_MS = 1000000 };
+
 char *group_path(const char *parent, pid_t owner) {
     return g_strdup_printf("%s/k%d", parent, owner);
 }
@@ -50,7 +52,7 @@ static void group_remove(Group *group) {
             site_remove_group(group->paths[controller]);
     }
     group->made = false;
-    group->alarms = group->cpu_before_ns = 0;
+    group->alarms = group->cpu_ns = group->cpu_before_ns = 0;
 }
 
 void group_free(Group *group) {
@@ -76,9 +78,14 @@ static bool group_make(Group *group, GError **error) {
            group->type->limit(group, error);
 }
 
+void group_resume(Group *group) {
+    group->cpu_before_ns = group->cpu_ns;
+}
+
 bool group_open(Group *group, const Limits *limits, GError **error) {
     if (!group->type)
         return true;
+    group_resume(group);
     if (group->made) {
         if (memcmp(limits, &group->limits, sizeof *limits) == 0 && group->type->reset(group))
             return true;
@@ -114,14 +121,30 @@ void group_kill(const Group *group) {
         pseudofile_write(group->paths[CONTROLLER_MEMORY], "cgroup.kill", "1", NULL);
 }
 
-Usage group_close(Group *group, bool untouchable) {
+bool group_holds_more(const Group *group, int64_t bytes) {
+    const char *path = group->paths[CONTROLLER_MEMORY];
+    Page stat;
+    return pseudofile_number(path, group->type->charge_file, "") > bytes &&
+           (!pseudofile_read(path, "memory.stat", &stat) ||
+            page_number(&stat, group->type->anonymous_label) + page_number(&stat, "shmem ") >
+                bytes);
+}
+
+Usage group_read(Group *group) {
     Usage usage = {UNKNOWN, UNKNOWN};
     if (!group->made)
         return usage;
     group->type->read(group, &usage);
+    if (group->cpu_ns != UNKNOWN)
+        usage.cpu_ms = (group->cpu_ns - group->cpu_before_ns) / NS_PER_MS;
     const char *pids = group->paths[CONTROLLER_PIDS];
     usage.forks_refused = pids && pseudofile_number(pids, "pids.events", "max ") > 0;
-    if (!untouchable || !group->type->reset || usage.breach || usage.forks_refused)
+    return usage;
+}
+
+Usage group_close(Group *group, bool untouchable) {
+    Usage usage = group_read(group);
+    if (group->made && (!untouchable || !group->type->reset || usage.breach || usage.forks_refused))
         group_remove(group);
     return usage;
 }

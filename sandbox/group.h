@@ -36,6 +36,7 @@ typedef struct {
     int alarm;              /* readable when group_check should be called; or -1 */
     int outside_alarm;
     int64_t alarms; /* rung for this group's own limit */
+    int64_t cpu_ns; /* as last read; or UNKNOWN */
     int64_t cpu_before_ns;
 } Group;
 
@@ -46,6 +47,15 @@ char *group_path(const char *parent, pid_t owner);
 
 /* Gets it ready for a container. */
 bool group_open(Group *group, const Limits *limits, GError **error);
+
+/* For the next container of a process that has stayed in it. */
+void group_resume(Group *group);
+
+/* What the container has used so far. */
+Usage group_read(Group *group);
+
+/* Whether more than that is charged to it which the kernel can't drop. */
+bool group_holds_more(const Group *group, int64_t bytes);
 
 /* Lowers the limits of the container that it holds. Fails if that uses more memory already. */
 bool group_shrink(Group *group, Amount amount);
@@ -63,6 +73,8 @@ Usage group_close(Group *group, bool untouchable);
 /* What differs between the versions. */
 struct GroupType {
     const char *join_file;
+    const char *charge_file;
+    const char *anonymous_label;                 /* in memory.stat */
     bool (*limit)(Group *group, GError **error); /* may be called again, with lower limits */
     bool (*reset)(Group *group);                 /* NULL, or false: start afresh */
     void (*read)(Group *group, Usage *usage);

@@ -11,8 +11,6 @@
 /* What stays charged, such as page cache, counts in the next container's peak. */
 #define LEFTOVER_MAX_BYTES MIB
 
-enum { NS_PER_MS = 1000000 };
-
 static bool alarm_set(const char *path, int *alarm, GError **error) {
     if (*alarm >= 0)
         return true;
@@ -65,11 +63,7 @@ static bool v1_reset(Group *group) {
 static void v1_read(Group *group, Usage *usage) {
     const char *memory = group->paths[CONTROLLER_MEMORY];
     const char *cpuacct = group->paths[CONTROLLER_CPUACCT];
-    int64_t cpu_ns = cpuacct ? pseudofile_number(cpuacct, "cpuacct.usage", "") : UNKNOWN;
-    if (cpu_ns != UNKNOWN) {
-        usage->cpu_ms = (cpu_ns - group->cpu_before_ns) / NS_PER_MS;
-        group->cpu_before_ns = cpu_ns;
-    }
+    group->cpu_ns = cpuacct ? pseudofile_number(cpuacct, "cpuacct.usage", "") : UNKNOWN;
     usage->peak_bytes = pseudofile_number(memory, "memory.max_usage_in_bytes", "");
     if (group_check(group))
         usage->breach = BREACH_MEMORY;
@@ -78,4 +72,4 @@ static void v1_read(Group *group, Usage *usage) {
 }
 
 /* "tasks" moves one thread, and so skips the lock that "cgroup.procs" takes for the machine. */
-const GroupType GROUP_V1 = {"tasks", v1_limit, v1_reset, v1_read};
+const GroupType GROUP_V1 = {"tasks", "memory.usage_in_bytes", "rss ", v1_limit, v1_reset, v1_read};

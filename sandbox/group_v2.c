@@ -1,4 +1,5 @@
-/* Groups on cgroup v2. Each serves one container, since older kernels can't reset the peak. */
+/* Groups on cgroup v2. Each serves one process container, since older kernels can't reset the peak.
+ */
 #include <inttypes.h>
 
 #include "sandbox/group.h"
@@ -22,7 +23,7 @@ static bool v2_limit(Group *group, GError **error) {
 static void v2_read(Group *group, Usage *usage) {
     const char *path = group->paths[CONTROLLER_MEMORY];
     int64_t cpu_us = pseudofile_number(path, "cpu.stat", "usage_usec ");
-    usage->cpu_ms = cpu_us == UNKNOWN ? UNKNOWN : cpu_us / G_TIME_SPAN_MILLISECOND;
+    group->cpu_ns = cpu_us == UNKNOWN ? UNKNOWN : cpu_us * 1000;
     usage->peak_bytes = pseudofile_number(path, "memory.peak", "");
     if (pseudofile_number(path, "memory.events", "oom_kill ") <= 0)
         return;
@@ -33,4 +34,4 @@ static void v2_read(Group *group, Usage *usage) {
         usage->breach = BREACH_OUTSIDE_MEMORY;
 }
 
-const GroupType GROUP_V2 = {"cgroup.procs", v2_limit, NULL, v2_read};
+const GroupType GROUP_V2 = {"cgroup.procs", "memory.current", "anon ", v2_limit, NULL, v2_read};

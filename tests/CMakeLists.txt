@@ -30,6 +30,13 @@ foreach(program load probe)
   target_link_libraries(${program} PRIVATE Threads::Threads)
 endforeach()
 
+add_library(guest MODULE programs/guest.c)
+set_target_properties(guest PROPERTIES PREFIX "")
+target_include_directories(guest PRIVATE ${PROJECT_BINARY_DIR}/include)
+if(Java_FOUND)
+  add_jar(guest-jar programs/Guest.java ENTRY_POINT Guest OUTPUT_NAME guest)
+endif()
+
 # Each file of end-to-end tests is one test. Those start sandboxes of their own.
 file(GLOB files CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file IN LISTS files)

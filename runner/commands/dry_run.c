@@ -46,7 +46,7 @@ static bool on_admit(void *plan, const Allocation *sample, GError **error) {
 
 /* Submits them to an engine that never schedules. */
 static bool jobs_admit(const Workload *workload, GError **error) {
-    Plan plan = {"", "", "", "", workload->cluster->heap_slack};
+    Plan plan = {"", "", "", "", workload->cluster->heap_slack, ""};
     Engine *engine =
         engine_new(workload->cluster, 0, &(EngineHooks){&plan, on_event, on_clock, on_admit});
     bool admitted = true;

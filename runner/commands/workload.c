@@ -4,6 +4,7 @@
 #include "conf/error.h"
 #include "conf/graph.h"
 #include "runner/commands/sources.h"
+#include "runner/engine/threads.h"
 #include "runner/store/home.h"
 #include "runner/store/run_folder.h"
 #include "sandbox/profile.h"
@@ -43,7 +44,8 @@ static bool needs_find(Workload *workload, const RunOptions *options, GError **e
             Task *task = job_task(job, place);
             strict |= task->sandbox == SANDBOX_STRICT;
             bool checked = place && task_shares_paths(task, task - 1);
-            if (!profile_load(workload, options, task, error) ||
+            if (!thread_check(task, job->folder, error) ||
+                !profile_load(workload, options, task, error) ||
                 (!checked && !paths_check(options, task, error)))
                 return false;
         }

@@ -18,10 +18,9 @@ enum { TMP_BASE_LONGEST = 48 };
 
 const char *const ENFORCE_WORDS[] = {"auto", "cgroup", "watchdog", NULL};
 
-static const char *helper_path(Arena *arena, const char *name) {
+const char *host_find_helpers(Arena *arena) {
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *path =
-        g_build_filename(program ?: "/", "../..", SKERRY_HELPER_DIR, name, NULL);
+    g_autofree char *path = g_build_filename(program ?: "/", "../..", SKERRY_HELPER_DIR, NULL);
     return arena_adopt(arena, g_canonicalize_filename(path, NULL));
 }
 
@@ -73,13 +72,15 @@ static bool host_fill(Host *host, const HostWish *wish, GError **error) {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     host->setup.open_files = files.rlim_cur;
+    host->helpers = host_find_helpers(arena);
     host->mark = arena_adopt(arena, stray_mark(host->claim->token));
-    host->keepers = keepers_new(&(KeeperTerms){wish->loop, helper_path(arena, "skerry-keeper"),
-                                               host->claim, &host->setup, host->filters,
-                                               wish->attached, wish->posts, wish->hooks});
+    host->keepers = keepers_new(&(KeeperTerms){
+        wish->loop, arena_printf(arena, "%s/skerry-keeper", host->helpers), host->claim,
+        &host->setup, host->filters, wish->attached, wish->posts, wish->hooks});
     SiteWish site = {arena_printf(arena, SITE_PREFIX "%s", host->claim->token),
-                     keepers_add(host->keepers, error), helper_path(arena, "skerry-scope"),
-                     group_record, host->claim};
+                     keepers_add(host->keepers, error),
+                     arena_printf(arena, "%s/skerry-scope", host->helpers), group_record,
+                     host->claim};
     if (site.companion < 0 || !tmp_make(host, site.name, error))
         return false;
     host->obtained = wish->enforce == ENFORCE_WATCHDOG ? (Obtained){{ENFORCER_WATCHDOG}}

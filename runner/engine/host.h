@@ -26,6 +26,7 @@ typedef struct {
     bool shared; /* its keepers may outlive it */
     const char *tmp;
     const char *mark;
+    const char *helpers;
     Keepers *keepers;
     Obtained obtained;
     Amount capacity;
@@ -43,6 +44,9 @@ typedef struct {
     const char *remedy;
     bool of_sandbox;
 } Gap;
+
+/* The folder of the programs that Skerry starts. */
+const char *host_find_helpers(Arena *arena);
 
 Host *host_open(const HostWish *wish, GError **error);
 

@@ -17,7 +17,7 @@
 #include "runner/engine/pool.h"
 #include "sandbox/process.h"
 
-enum { IDLE_MS = 1000, DESCRIPTORS_SPARE = 24, ANCESTORS_MOST = 10000 };
+enum { DESCRIPTORS_SPARE = 24, ANCESTORS_MOST = 10000 };
 
 static void handle_free(uv_handle_t *handle) {
     g_free(handle->data);
@@ -47,6 +47,7 @@ void keeper_close(Keeper *keeper) {
     g_queue_remove(&keeper->pool->all, keeper);
     if (keeper->post)
         g_ptr_array_add(keeper->pool->spent, keeper->post);
+    g_free(keeper->host_key);
     g_byte_array_unref(keeper->outbox);
     uv_close((uv_handle_t *)&keeper->poll, handle_free);
     close(keeper->socket);
@@ -94,20 +95,6 @@ static void keeper_bury(Keeper *keeper) {
     keeper_close(keeper);
 }
 
-static void keepers_retire(uv_timer_t *timer);
-
-static void keeper_rest(Keeper *keeper) {
-    Keepers *pool = keeper->pool;
-    keeper->used = g_steal_pointer(&keeper->allocation);
-    keeper->idle_since_ms = uv_now(pool->terms.loop);
-    if (keeper->adopted)
-        keeper->dismissed = keeper_send(keeper, &(Message){MESSAGE_QUIT});
-    else
-        g_queue_push_head(&pool->idle, keeper);
-    if (!uv_is_active((uv_handle_t *)&pool->timer))
-        uv_timer_start(&pool->timer, keepers_retire, IDLE_MS, IDLE_MS);
-}
-
 void keeper_relay(Keeper *keeper, const Message *message) {
     const KeeperHooks *hooks = &keeper->pool->terms.hooks;
     Allocation *allocation = keeper->allocation;
@@ -120,7 +107,7 @@ void keeper_relay(Keeper *keeper, const Message *message) {
     } else if (message->kind == MESSAGE_LINGERING) {
         hooks->lingering(hooks->context, allocation, &message->exit);
     } else if (message->kind == MESSAGE_EXITED && message->exit.reason <= REASON_NODE_LOST) {
-        keeper_rest(keeper);
+        keeper_rest(keeper, &message->exit);
         hooks->exited(hooks->context, allocation, &message->exit);
     }
 }
@@ -182,40 +169,12 @@ static pid_t keeper_start(Keepers *keepers, int64_t network, GError **error) {
     keeper->network = network;
     keeper->post = g_steal_pointer(&path);
     g_array_append_val(keepers->spared, pid);
-    keeper_rest(keeper);
+    keeper_rest(keeper, NULL);
     return pid;
 }
 
 pid_t keepers_add(Keepers *keepers, GError **error) {
     return keeper_start(keepers, 0, error);
-}
-
-static void keeper_dismiss(Keepers *keepers, GList *idle) {
-    Keeper *keeper = idle->data;
-    g_queue_delete_link(&keepers->idle, idle);
-    keeper->dismissed = keeper_send(keeper, &(Message){MESSAGE_QUIT});
-}
-
-void keepers_forget(Keepers *keepers, int64_t job_id) {
-    if (!g_hash_table_remove(keepers->networks, GINT_TO_POINTER(job_id)))
-        return;
-    for (GList *link = keepers->idle.head, *next; link && keepers->idle.length > 1; link = next) {
-        next = link->next;
-        if (((const Keeper *)link->data)->network == job_id)
-            keeper_dismiss(keepers, link);
-    }
-}
-
-/* The most recently used one stays. */
-static void keepers_retire(uv_timer_t *timer) {
-    Keepers *keepers = timer->data;
-    while (keepers->idle.length > 1) {
-        Keeper *keeper = g_queue_peek_tail(&keepers->idle);
-        if (uv_now(timer->loop) < keeper->idle_since_ms + IDLE_MS)
-            return;
-        keeper_dismiss(keepers, keepers->idle.tail);
-    }
-    uv_timer_stop(timer);
 }
 
 /* A stopped keeper would hold no limit and keep no time. */
@@ -293,18 +252,6 @@ int64_t keepers_most(const Keepers *keepers) {
     return keepers->most;
 }
 
-/* A keeper is bound by its first container's filter and network for good. */
-static Keeper *keepers_take_idle(Keepers *keepers, SandboxKind sandbox, int64_t network) {
-    for (GList *link = keepers->idle.head; link; link = link->next) {
-        Keeper *keeper = link->data;
-        if (keeper->network == network && (!keeper->set_up || keeper->sandbox == sandbox)) {
-            g_queue_delete_link(&keepers->idle, link);
-            return keeper;
-        }
-    }
-    return NULL;
-}
-
 static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *launch) {
     Message setup = {MESSAGE_SETUP, .setup = *keeper->pool->terms.setup};
     setup.setup.sandbox = sandbox;
@@ -326,12 +273,14 @@ bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *laun
     if (network && !network_open(keepers, network, error))
         return false;
     for (bool fresh = false;;) {
-        Keeper *keeper = keepers_take_idle(keepers, sandbox, network);
+        Keeper *keeper = keepers_take_idle(keepers, sandbox, network, launch);
         if (!keeper && !(fresh = keeper_start(keepers, network, error) > 0))
             return false;
         if (keeper && (keeper_order(keeper, sandbox, launch) || fresh)) {
             keeper->allocation = allocation;
             keeper->tmp = launch->tmp;
+            g_free(keeper->host_key);
+            keeper->host_key = g_strdup(launch->thread.key);
             allocation->keeper = keeper->pid;
             allocation->claim = keepers->terms.claim->token;
             return true;
@@ -345,11 +294,6 @@ void keepers_tell(const Keepers *keepers, const Allocation *allocation, const Me
         if (keeper->allocation && (!allocation || keeper->allocation == allocation))
             keeper_send(keeper, message);
     }
-}
-
-void keepers_dismiss_idle(Keepers *keepers) {
-    while (keepers->idle.length)
-        keeper_dismiss(keepers, keepers->idle.head);
 }
 
 /* A keeper is a subreaper, so it is above all of its container's processes. If an ancestor ends

@@ -44,6 +44,9 @@ void keepers_free(Keepers *keepers);
 /* How many containers can be held at once, within our limit on descriptors. */
 int64_t keepers_most(const Keepers *keepers);
 
+/* Idle hosts are ended as far as it takes to keep them and all containers within this. */
+void keepers_set_budget(Keepers *keepers, int64_t memory_bytes);
+
 bool keepers_launch(Keepers *keepers, Allocation *allocation, const Launch *launch, GError **error);
 
 /* Sends an order to the keeper that holds this container; or to all that hold one, for NULL. */

@@ -6,6 +6,7 @@
 
 #include "conf/wiring.h"
 #include "launch/runtime.h"
+#include "runner/engine/threads.h"
 #include "runner/engine/words.h"
 #include "runner/store/run_folder.h"
 
@@ -188,7 +189,9 @@ bool plan_launch(const Plan *plan, const Allocation *allocation, const Task *tas
     return (launch->command = words_make(task, launch, &variables, arena, error)) &&
            environment_make(plan, allocation, &variables, launch, error) &&
            check_make(allocation, &variables, &launch->check, error) &&
-           runtime_size(launch, (double)plan->heap_slack / 1000, arena, error);
+           runtime_size(launch, (double)plan->heap_slack / 1000, arena, error) &&
+           (task->container != CONTAINER_THREAD ||
+            thread_plan(launch, task, plan->helpers, arena, error));
 }
 
 bool plan_check(const Plan *plan, const Allocation *sample, GError **error) {

@@ -10,6 +10,7 @@ typedef struct {
     const char *mark;
     const char *socket;
     int64_t heap_slack; /* in thousandths */
+    const char *helpers;
     int echo[STREAMS];
     bool spools; /* evaluators read our input, and it can be read only once */
 } Plan;

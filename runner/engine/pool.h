@@ -16,7 +16,10 @@ typedef struct {
     uint64_t idle_since_ms;
     Allocation *allocation;
     const char *tmp; /* the container's */
-    char *post;      /* or NULL */
+    pid_t host;      /* of threads, which is idle if the keeper is; or 0 */
+    char *host_key;
+    int64_t host_bytes;
+    char *post; /* or NULL */
     GByteArray *outbox;
     bool fateful; /* that has a launch or a dismissal, after which it forgets its last container */
     bool used;
@@ -33,6 +36,7 @@ struct Keepers {
     GHashTable *networks; /* of Loopback, by job */
     GPtrArray *spent;     /* posts that may go once all is stored */
     int64_t most;
+    int64_t budget_bytes;
     uv_timer_t timer;
     uv_signal_t children;
 };
@@ -48,3 +52,12 @@ void keeper_relay(Keeper *keeper, const Message *message);
 /* Returns an errno value. `post` is -1 for none, and `loopback` NULL. */
 int keeper_spawn(const KeeperTerms *terms, int socket, int claim, int post,
                  const Loopback *loopback, pid_t *pid);
+
+/* In idle.c. */
+
+/* `exit` is that of its container, if it had one. */
+void keeper_rest(Keeper *keeper, const Exit *exit);
+
+/* One that suits the launch, or NULL. Idle hosts have made room for it. */
+Keeper *keepers_take_idle(Keepers *keepers, SandboxKind sandbox, int64_t network,
+                          const Launch *launch);

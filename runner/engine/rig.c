@@ -17,6 +17,7 @@ static int64_t on_clock(void *rig) {
 static void on_event(void *context, const Event *event) {
     const Rig *rig = context;
     rig->emit(rig->service.context, event);
+    keepers_set_budget(rig->host->keepers, event->budget.memory_bytes);
     if (event->kind == EVENT_FINISHED)
         keepers_forget(rig->host->keepers, event->job_id);
 }
@@ -133,7 +134,8 @@ GPtrArray *rig_notices(const Rig *rig, const GPtrArray *jobs, Amount budget) {
 }
 
 void rig_assemble(Rig *rig, const Cluster *cluster, const char *home, const char *socket) {
-    rig->plan = (Plan){home, rig->host->tmp, rig->host->mark, socket, cluster->heap_slack};
+    rig->plan = (Plan){home,   rig->host->tmp,      rig->host->mark,
+                       socket, cluster->heap_slack, rig->host->helpers};
     rig->ports = ports_new(cluster->ports);
     rig->engine = rig->service.engine =
         engine_new(cluster, keepers_most(rig->host->keepers),

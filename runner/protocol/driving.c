@@ -3,6 +3,7 @@
 #include "conf/fields.h"
 #include "conf/wiring.h"
 #include "runner/engine/driver.h"
+#include "runner/engine/threads.h"
 #include "runner/protocol/method.h"
 #include "sandbox/process.h"
 #include "sandbox/view.h"
@@ -67,7 +68,8 @@ static bool sandbox_check(const Caller *caller, const Task *model, const Task *t
 
 static bool orders_check(const Job *job, const Task *task, GError **error) {
     if (!task_check_program(task, error) || !wiring_hold(job, task, error) ||
-        !task_check_files(task, error) || !task_check_writable(task, error))
+        !task_check_files(task, error) || !task_check_writable(task, error) ||
+        !thread_check(task, job->folder, error))
         return false;
     for (Strings path = task->writable; task->sandbox == SANDBOX_STRICT && path && *path; path++)
         if (!view_check_writable(*path, error))
@@ -79,13 +81,12 @@ static bool launch_run(Call *call, GError **error) {
     Params own = {0};
     if (!call_read(call, KEYS, &own, error))
         return false;
-    if (own.thread)
-        return error_set(error, "thread: this version has only process containers");
     Allocation *allocation =
         driver_find_vacant(call->engine, call->caller->job_id, own.container, error);
     if (!call_judge(call, allocation))
         return false;
     Task task = *allocation->task;
+    task.container = own.thread ? CONTAINER_THREAD : CONTAINER_PROCESS;
     g_autofree char *cwd = g_strconcat(process_folder(call->caller->pid).text, "/cwd", NULL);
     task.folder = arena_adopt(call->arena, g_file_read_link(cwd, NULL)) ?: allocation->job->folder;
     if (!fields_read_task(&task, call->params, &(KeyScope){call->arena, task.folder}, error) ||

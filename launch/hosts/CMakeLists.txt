@@ -1,0 +1,11 @@
+skerry_program(skerry-host ${HELPER_DIR} "native_main.c;traces.c")
+target_include_directories(skerry-host PRIVATE ${PROJECT_SOURCE_DIR})
+configure_file(skerry.h ${PROJECT_BINARY_DIR}/include/skerry.h COPYONLY)
+install(FILES skerry.h TYPE INCLUDE)
+
+if(Java_FOUND)
+  list(APPEND CMAKE_JAVA_COMPILE_FLAGS --release 11 -XDstringConcat=inline)
+  add_jar(skerry-host-jar skerry/Host.java skerry/Jdk.java skerry/Task.java MANIFEST MANIFEST.MF
+          OUTPUT_NAME skerry-host OUTPUT_DIR ${PROJECT_BINARY_DIR}/${HELPER_DIR})
+  install_jar(skerry-host-jar ${HELPER_DIR})
+endif()

@@ -1,0 +1,124 @@
+package skerry;
+
+import java.io.DataInputStream;
+import java.io.EOFException;
+import java.io.FileDescriptor;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.charset.Charset;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * A warm JVM, which runs one main after another for its keeper. protocol.h says what the two tell
+ * each other. It uses no lambda and no stream, since those would slow its start.
+ */
+public final class Host {
+  private static final int DESCRIPTOR = 3;
+  private static final byte DONE = 'D';
+  private static final byte LEAKED = 'L';
+  private static final byte FAILED = 'F';
+
+  private final Charset charset = Charset.forName(System.getProperty("sun.jnu.encoding"));
+  private final Jdk jdk = new Jdk();
+  private final DataInputStream orders;
+  private final OutputStream replies;
+
+  private Host() throws ReflectiveOperationException {
+    FileDescriptor keeper = Jdk.descriptor(DESCRIPTOR);
+    orders = new DataInputStream(new FileInputStream(keeper));
+    replies = new FileOutputStream(keeper);
+  }
+
+  public static void main(String[] args) throws Exception {
+    Thread.currentThread().setName("skerry-host");
+    Host host = new Host();
+    int code = 1;
+    for (List<String> order = host.read(); order != null; order = host.read()) {
+      code = host.serve(order);
+    }
+    Runtime.getRuntime().halt(code);
+  }
+
+  private List<String> read() throws IOException {
+    byte[] bytes = new byte[Integer.BYTES];
+    try {
+      orders.readFully(bytes);
+    } catch (EOFException end) {
+      return null;
+    }
+    bytes = new byte[ByteBuffer.wrap(bytes).getInt()];
+    orders.readFully(bytes);
+    List<String> fields = new ArrayList<>();
+    for (int start = 0, end = 0; end < bytes.length; end++) {
+      if (bytes[end] == 0) {
+        fields.add(new String(bytes, start, end - start, charset));
+        start = end + 1;
+      }
+    }
+    return fields;
+  }
+
+  /** What can't be undone ends the host as the end of main would, with the shutdown hooks. */
+  private int serve(List<String> order) throws Exception {
+    String classpath = order.get(3);
+    int divide = 4 + order.subList(4, order.size()).indexOf("");
+    List<Thread> before = Jdk.threads();
+    jdk.enter(order.get(1), classpath, order.subList(4, divide));
+    Task task = new Task(classpath, order.subList(divide + 1, order.size()));
+    Thread thread = new Thread(task, "main");
+    thread.start();
+    boolean leaked = !awaitThreads(thread, before, Long.parseLong(order.get(2)));
+    jdk.flush();
+    if (task.failure() != null) {
+      replies.write(((char) FAILED + task.failure()).getBytes(charset));
+      Runtime.getRuntime().halt(1);
+    }
+    if (leaked) {
+      replies.write(LEAKED);
+    }
+    if (!before.containsAll(Jdk.threads()) || task.hurtJvm() || !jdk.leave()) {
+      System.exit(task.code());
+    }
+    task.close();
+    replies.write(new byte[] {DONE, (byte) task.code()});
+    return task.code();
+  }
+
+  /** As java does, it waits for threads that are no daemons; but only for the grace. */
+  private static boolean awaitThreads(Thread main, List<Thread> before, long graceMs) {
+    while (main.isAlive()) {
+      join(main, 0);
+    }
+    long began = System.nanoTime();
+    for (Thread other = straggler(before); other != null; other = straggler(before)) {
+      long leftMs = graceMs - (System.nanoTime() - began) / 1_000_000;
+      if (leftMs <= 0) {
+        return false;
+      }
+      join(other, leftMs);
+    }
+    return true;
+  }
+
+  private static Thread straggler(List<Thread> before) {
+    for (Thread thread : Jdk.threads()) {
+      if (!thread.isDaemon() && !before.contains(thread)) {
+        return thread;
+      }
+    }
+    return null;
+  }
+
+  /** A task may interrupt every thread that it finds. */
+  private static void join(Thread thread, long mostMs) {
+    try {
+      thread.join(mostMs);
+    } catch (InterruptedException interruption) {
+      return;
+    }
+  }
+}

@@ -1,0 +1,110 @@
+/* A native thread container that behaves as its argument says. Each way does a fixed amount. */
+#include <fcntl.h>
+#include <locale.h>
+#include <pthread.h>
+#include <signal.h>
+#include <skerry.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+#include <wchar.h>
+
+enum { MIB = 1 << 20 };
+
+static int calls;
+static char *volatile held;
+
+static void *chatter(void *unused) {
+    for (int i = 0; i < 6000; i++) {
+        usleep(10000);
+        dprintf(STDOUT_FILENO, "leak\n");
+    }
+    return unused;
+}
+
+static void hold(size_t mib) {
+    held = malloc(mib * MIB);
+    for (size_t i = 0; i < mib * MIB; i += 1024)
+        held[i] = 1;
+}
+
+static void burn(long seconds, long ns) {
+    for (struct timespec used = {0}; used.tv_sec < seconds || used.tv_nsec < ns;)
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+}
+
+static void farewell(void) {
+    printf("farewell\n");
+}
+
+/* All that another task could have changed. */
+static void look(void) {
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    struct sigaction term;
+    sigaction(SIGTERM, NULL, &term);
+    char folder[4096];
+    printf("%d %s %s %s %o %d %d %u %d %d %d\n", ++calls, getenv("LEFT") ?: "-",
+           getcwd(folder, sizeof folder), setlocale(LC_ALL, NULL), umask(022),
+           term.sa_handler == SIG_DFL, files.rlim_cur == 50, alarm(0), fcntl(100, F_GETFD),
+           getopt(2, (char *[]){"", "-a", NULL}, "a"), gettid() != getpid());
+    (void)fputs("err\n", stderr);
+}
+
+static int dirty(void) {
+    static char buffer[100];
+    calls++;
+    (void)setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    wprintf(L"wide");
+    setenv("LEFT", "behind", 1);
+    (void)setlocale(LC_ALL, "C.UTF-8");
+    getopt(2, (char *[]){"", "-bc", NULL}, "bc");
+    alarm(600);
+    dup2(STDOUT_FILENO, 100);
+    return atexit(farewell) + chdir("/");
+}
+
+static int way_end(const char *way) {
+    if (strcmp(way, "exit") == 0)
+        exit(7);
+    if (strcmp(way, "crash") == 0)
+        return raise(SIGSEGV);
+    if (strcmp(way, "spin") == 0)
+        burn(60, 0);
+    if (strcmp(way, "hog") == 0 || strcmp(way, "forget") == 0)
+        hold(*way == 'h' ? 300 : 20);
+    if (strcmp(way, "hog") == 0)
+        sleep(2);
+    if (strcmp(way, "leak") == 0)
+        return pthread_create(&(pthread_t){0}, NULL, chatter, NULL);
+    if (strcmp(way, "fork") == 0 && fork() == 0)
+        chatter(NULL);
+    return strcmp(way, "fail") == 0 ? 5 : 0;
+}
+
+int skerry_main(int argc, char **argv) {
+    const char *way = argc > 1 ? argv[1] : "look";
+    if (strcmp(way, "look") == 0)
+        look();
+    if (strcmp(way, "dirty") == 0)
+        return dirty();
+    if (strcmp(way, "burn") == 0)
+        burn(0, 300000000);
+    for (int i = 2; strcmp(way, "echo") == 0 && i < argc; i++)
+        printf("[%s]", *argv[i] == '$' ? getenv(argv[i] + 1) : argv[i]);
+    if (strcmp(way, "write") == 0)
+        return open(argv[2], O_WRONLY | O_CREAT, 0644) < 0;
+    if (strcmp(way, "close") == 0)
+        return fclose(stdout);
+    if (strcmp(way, "ignore") == 0)
+        return signal(SIGTERM, SIG_IGN) == SIG_ERR;
+    if (strcmp(way, "umask") == 0)
+        umask(077);
+    if (strcmp(way, "limit") == 0)
+        return setrlimit(RLIMIT_NOFILE, &(struct rlimit){50, 50});
+    return way_end(way);
+}
