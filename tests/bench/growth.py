@@ -1,0 +1,79 @@
+"""How the cost grows with the size of the work."""
+import random
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from timing import medians, row, seconds, trues
+
+TASKS = 2000
+GROWTH_MOST_KIB = 256
+FILE_TASKS = 10000
+SCALING_MOST = 12
+SIMULATED = 1000000
+XARGS_RUNS = 50000
+
+
+def peak_kib(command: list[str]) -> int:
+    """Sampled, since a child's own figure from wait starts at the size of this interpreter."""
+    peak = 0
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM:"):
+                    peak = int(line.split()[1])
+            time.sleep(0.01)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return peak
+
+
+def memory_growth(skerry: str, folder: Path) -> bool:
+    few, many = (peak_kib(trues(skerry, count)) for count in (TASKS, 10 * TASKS))
+    return row(f"skerry's peak memory: {few}K for {TASKS} tasks, {many}K for {10 * TASKS} "
+               f"(at most {GROWTH_MOST_KIB}K more)", many - few <= GROWTH_MOST_KIB)
+
+
+def file_cost(skerry: str, folder: Path, count: int) -> tuple[float, int]:
+    path = folder / f"{count}.yaml"
+    path.write_text("tasks:\n" + "".join(
+        f"  - {{name: t{number}, command: [/bin/true, {number}]}}\n" for number in range(count)))
+    began = time.perf_counter()
+    kib = peak_kib(["prlimit", "--nofile=256", skerry, "run", "-q", "-j", "2", "-f", str(path)])
+    return time.perf_counter() - began, kib
+
+
+def file_scaling(skerry: str, folder: Path) -> bool:
+    """The large file runs once, since it takes as long as ten runs of the small one."""
+    before = [file_cost(skerry, folder, FILE_TASKS) for _ in range(2)]
+    many_s, many_kib = file_cost(skerry, folder, 10 * FILE_TASKS)
+    few_s, few_kib = statistics.median_low([*before, file_cost(skerry, folder, FILE_TASKS)])
+    return row(f"a file of {10 * FILE_TASKS} distinct tasks, under ulimit -n 256: {many_s:.1f}s "
+               f"and {many_kib}K, against {few_s:.1f}s and {few_kib}K for {FILE_TASKS}: ratios "
+               f"{many_s / few_s:.1f} and {many_kib / few_kib:.1f} (at most {SCALING_MOST})",
+               max(many_s / few_s, many_kib / few_kib) <= SCALING_MOST)
+
+
+def simulation(skerry: str, folder: Path, containers: int) -> list[str]:
+    """100 jobs of ten users, each with ten tasks. Both sizes get the same tasks, in more copies."""
+    dice = random.Random(1)
+    path = folder / f"simulate{containers}.yaml"
+    path.write_text("cluster: {nodes: [{count: 1000, memory: 16G, cores: 8}]}\n" + "---\n".join(
+        f"user: u{job % 10}\ntasks:\n" + "".join(
+            f"- {{name: t{task}, count: {containers // 1000}, "
+            f"cores: {dice.choice([0.5, 1, 2, 4])}, memory: {dice.choice([1, 2, 3, 4, 8])}G, "
+            f"estimate: {dice.randint(1000, 100000)}ms}}\n"
+            for task in range(10)) for job in range(100)))
+    return [skerry, "simulate", "-f", str(path)]
+
+
+def simulation_cost(skerry: str, folder: Path) -> bool:
+    small, large = (simulation(skerry, folder, count) for count in (SIMULATED // 10, SIMULATED))
+    few, many, theirs = medians(
+        lambda: seconds(small), lambda: seconds(large),
+        lambda: seconds(["xargs", "-P2", "-n1", "true"], b"x\n" * XARGS_RUNS), rounds=1)
+    return row(f"simulating {SIMULATED} containers on 1000 nodes: {many:.1f}s, which is "
+               f"{many / few:.1f} times a tenth of them (at most {SCALING_MOST}), and "
+               f"{many / theirs:.2f} times {XARGS_RUNS} x true under xargs -P2 (at most 1)",
+               many / few <= SCALING_MOST and many < theirs)
