@@ -208,7 +208,8 @@ Container *container_start(const Berth *berth, GError **error) {
     container->phrases[PHRASE_STACKS].text = "";
     if (!warm_suits(berth->warm, launch))
         warm_end(berth->warm, berth->group);
-    if (!staging_prepare(launch, &container->began, error) || !evaluator_start(container, error)) {
+    if (!staging_prepare(launch, berth->spare, &container->began, error) ||
+        !evaluator_start(container, error)) {
         warm_end(berth->warm, berth->group);
         group_close(berth->group, false);
         folder_remove(launch->tmp);
@@ -578,7 +579,7 @@ Exit container_finish(Container *container) {
     evidence->unloaded = *container->reply.failure ? container->reply.failure : NULL;
     evidence->leaked_thread = container->reply.leaked;
     warm_settle(berth->warm, container->stays);
-    folder_remove(berth->launch->tmp);
+    staging_clear(berth->launch, berth->spare);
     staging_collect(berth->launch, container->began);
     int echo_error = 0;
     for (int stream = 0; stream < STREAMS; stream++) {

@@ -21,6 +21,7 @@ typedef struct {
     int ruleset;   /* Landlock's, or -1 */
     Arena *arena;
     Warm *warm;
+    const char *spare; /* temporary folder */
 } Berth;
 
 /* NULL, with nothing left behind but its folder, if it could not start. */

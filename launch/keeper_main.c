@@ -14,6 +14,7 @@
 #include "launch/claim.h"
 #include "launch/container.h"
 #include "launch/post.h"
+#include "launch/staging.h"
 #include "launch/stray.h"
 #include "sandbox/confine.h"
 
@@ -38,12 +39,14 @@ typedef struct {
     Launch launch;
     Container *container;
     Warm warm;
+    const char *spare;
 } Keeper;
 
 /* The default filter binds the keeper, so that each evaluator inherits it at no cost. */
 static void keeper_set_up(Keeper *keeper) {
     const Setup *setup = &keeper->setup;
     keeper->group = group_new(&setup->site, getpid());
+    keeper->spare = arena_adopt(keeper->setup_arena, staging_spare_path(setup->tmp, getpid()));
     if (setup->joins_network &&
         loopback_join((Loopback){setup->joins_users ? KEEPER_USERS_FD : -1, KEEPER_NETWORK_FD}) < 0)
         error_set_errno(&keeper->setup_error, "cannot join its job's private network");
@@ -78,8 +81,8 @@ static void keeper_launch(Keeper *keeper) {
     keeper->deadline_us =
         launch->job_left_ms ? g_get_monotonic_time() + launch->job_left_ms * G_TIME_SPAN_MILLISECOND
                             : 0;
-    Berth berth = {&keeper->launch, keeper->group,        keeper->setup.filter,
-                   keeper->ruleset, keeper->launch_arena, &keeper->warm};
+    Berth berth = {&keeper->launch,      keeper->group, keeper->setup.filter, keeper->ruleset,
+                   keeper->launch_arena, &keeper->warm, keeper->spare};
     pid_t host = keeper->warm.pid;
     g_autoptr(GError) error = keeper->setup_error ? g_error_copy(keeper->setup_error) : NULL;
     keeper->container = error ? NULL : container_start(&berth, &error);

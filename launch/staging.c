@@ -1,9 +1,12 @@
 /* Staging. */
 #include "launch/staging.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "conf/error.h"
@@ -18,7 +21,8 @@ static bool required_check(const Launch *launch, GError **error) {
     return true;
 }
 
-bool staging_prepare(const Launch *launch, struct timespec *began, GError **error) {
+bool staging_prepare(const Launch *launch, const char *spare, struct timespec *began,
+                     GError **error) {
     if (mkdir(launch->dir, 0777) < 0)
         return error_set_errno(error, "cannot make its folder %s", launch->dir);
     for (Strings file = launch->files; *file; file++) {
@@ -38,8 +42,31 @@ bool staging_prepare(const Launch *launch, struct timespec *began, GError **erro
         g_usleep(2 * tick.tv_nsec / 1000);
     clock_gettime(CLOCK_REALTIME_COARSE, began);
     return required_check(launch, error) &&
-           (mkdir(launch->tmp, 0700) == 0 ||
+           (rename(spare, launch->tmp) == 0 || mkdir(launch->tmp, 0700) == 0 ||
             error_set_errno(error, "cannot make its temporary folder %s", launch->tmp));
+}
+
+char *staging_spare_path(const char *tmp, pid_t keeper) {
+    return g_strdup_printf("%s/s%d", tmp, keeper);
+}
+
+static bool folder_is_as_new(const char *path) {
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return false;
+    struct stat status;
+    bool plain = fstat(fd, &status) == 0 && status.st_mode == (S_IFDIR | S_IRWXU) &&
+                 status.st_uid == geteuid() && flistxattr(fd, NULL, 0) <= 0;
+    for (const struct dirent *entry; plain && (entry = readdir(folder));)
+        plain = g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, "..");
+    closedir(folder);
+    return plain;
+}
+
+void staging_clear(const Launch *launch, const char *spare) {
+    if (!folder_is_as_new(launch->tmp) || rename(launch->tmp, spare) < 0)
+        folder_remove(launch->tmp);
 }
 
 /* The run's folder may lie within the reach of a glob. */

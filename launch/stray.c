@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "conf/variable.h"
+#include "launch/staging.h"
 #include "sandbox/process.h"
 
 enum { END_ROUNDS = 500, END_PAUSE_US = 10000 };
@@ -30,7 +31,9 @@ void stray_note(const char *tmp, pid_t evaluator) {
 
 void stray_forget(const char *tmp, pid_t keeper) {
     g_autofree char *path = note_path(tmp, keeper);
+    g_autofree char *spare = staging_spare_path(tmp, keeper);
     unlink(path);
+    rmdir(spare);
 }
 
 /* A keeper leads its own session, so a session's number names the keeper's note. */

@@ -10,6 +10,8 @@ char *stray_mark(const char *token);
 
 /* Notes, in the run's temporary folder, the evaluator that this keeper has just started. */
 void stray_note(const char *tmp, pid_t evaluator);
+
+/* Removes that note, and the keeper's spare folder. */
 void stray_forget(const char *tmp, pid_t keeper);
 
 /* What one keeper left. */
