@@ -106,7 +106,7 @@ void warm_hear(const Warm *warm, Reply *reply) {
 }
 
 /* What a JVM holds is mostly garbage, which the next task can use. */
-bool warm_is_light(const Warm *warm, const Group *group, const Launch *launch) {
+bool warm_is_light(const Warm *warm, Group *group, const Launch *launch) {
     int64_t most_bytes = launch->runtime == RUNTIME_JVM ? launch->limits.amount.memory_bytes / 2
                                                         : NATIVE_HELD_MOST_BYTES;
     if (group->made)

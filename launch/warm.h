@@ -45,7 +45,7 @@ void warm_send(const Warm *warm, const Launch *launch, const GString *order);
 void warm_hear(const Warm *warm, Reply *reply);
 
 /* Whether it holds so little memory that the next task still has its grant. */
-bool warm_is_light(const Warm *warm, const Group *group, const Launch *launch);
+bool warm_is_light(const Warm *warm, Group *group, const Launch *launch);
 
 /* Of its whole life, with the children that it has waited for. */
 int64_t warm_cpu_us(const Warm *warm);

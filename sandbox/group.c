@@ -43,7 +43,28 @@ static void descriptor_close(int *fd) {
     *fd = -1;
 }
 
+int group_counter(Group *group, Controller controller, const char *name, int flags) {
+    Counter *counter = group->counters;
+    while (counter->name && !g_str_equal(counter->name, name))
+        counter++;
+    g_assert(counter < group->counters + GROUP_COUNTERS - 1);
+    const char *path = group->paths[controller];
+    if (!counter->name)
+        *counter = (Counter){name, path ? pseudofile_open(path, name, flags, NULL) : -1};
+    return counter->fd;
+}
+
+int64_t group_number(Group *group, Controller controller, const char *name, const char *label) {
+    Page page;
+    page_read(&page, group_counter(group, controller, name, O_RDONLY));
+    return page_number(&page, label);
+}
+
 static void group_remove(Group *group) {
+    for (Counter *counter = group->counters; counter->name; counter++) {
+        descriptor_close(&counter->fd);
+        counter->name = NULL;
+    }
     descriptor_close(&group->alarm);
     descriptor_close(&group->outside_alarm);
     for (Controller controller = 0; controller < CONTROLLERS; controller++) {
@@ -121,10 +142,10 @@ void group_kill(const Group *group) {
         pseudofile_write(group->paths[CONTROLLER_MEMORY], "cgroup.kill", "1", NULL);
 }
 
-bool group_holds_more(const Group *group, int64_t bytes) {
+bool group_holds_more(Group *group, int64_t bytes) {
     const char *path = group->paths[CONTROLLER_MEMORY];
     Page stat;
-    return pseudofile_number(path, group->type->charge_file, "") > bytes &&
+    return group_number(group, CONTROLLER_MEMORY, group->type->charge_file, "") > bytes &&
            (!pseudofile_read(path, "memory.stat", &stat) ||
             page_number(&stat, group->type->anonymous_label) + page_number(&stat, "shmem ") >
                 bytes);
@@ -137,8 +158,7 @@ Usage group_read(Group *group) {
     group->type->read(group, &usage);
     if (group->cpu_ns != UNKNOWN)
         usage.cpu_ms = (group->cpu_ns - group->cpu_before_ns) / NS_PER_MS;
-    const char *pids = group->paths[CONTROLLER_PIDS];
-    usage.forks_refused = pids && pseudofile_number(pids, "pids.events", "max ") > 0;
+    usage.forks_refused = group_number(group, CONTROLLER_PIDS, "pids.events", "max ") > 0;
     return usage;
 }
 

@@ -26,6 +26,14 @@ typedef struct {
 
 typedef struct GroupType GroupType;
 
+/* A file that is read for each container, and so is kept open. */
+typedef struct {
+    const char *name;
+    int fd;
+} Counter;
+
+enum { GROUP_COUNTERS = 8 };
+
 typedef struct {
     const Site *site;
     const GroupType *type;
@@ -38,6 +46,7 @@ typedef struct {
     int64_t alarms; /* rung for this group's own limit */
     int64_t cpu_ns; /* as last read; or UNKNOWN */
     int64_t cpu_before_ns;
+    Counter counters[GROUP_COUNTERS];
 } Group;
 
 /* Named after `owner`, so that another process can remove what a dead one left. */
@@ -55,7 +64,7 @@ void group_resume(Group *group);
 Usage group_read(Group *group);
 
 /* Whether more than that is charged to it which the kernel can't drop. */
-bool group_holds_more(const Group *group, int64_t bytes);
+bool group_holds_more(Group *group, int64_t bytes);
 
 /* Lowers the limits of the container that it holds. Fails if that uses more memory already. */
 bool group_shrink(Group *group, Amount amount);
@@ -79,6 +88,12 @@ struct GroupType {
     bool (*reset)(Group *group);                 /* NULL, or false: start afresh */
     void (*read)(Group *group, Usage *usage);
 };
+
+/* -1 if there is no such file. A name's flags must not change. */
+int group_counter(Group *group, Controller controller, const char *name, int flags);
+
+/* As pseudofile_number. */
+int64_t group_number(Group *group, Controller controller, const char *name, const char *label);
 
 enum { GROUP_PERIOD_US = 100000 };
 

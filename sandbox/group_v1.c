@@ -53,21 +53,24 @@ static bool v1_limit(Group *group, GError **error) {
            (!cpu || cores_limit(cpu, amount.millicores, error));
 }
 
+static int peak_open(Group *group) {
+    return group_counter(group, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", O_RDWR);
+}
+
 static bool v1_reset(Group *group) {
-    const char *memory = group->paths[CONTROLLER_MEMORY];
-    int64_t leftover = pseudofile_number(memory, "memory.usage_in_bytes", "");
+    int64_t leftover = group_number(group, CONTROLLER_MEMORY, "memory.usage_in_bytes", "");
     return leftover != UNKNOWN && leftover < LEFTOVER_MAX_BYTES &&
-           pseudofile_write(memory, "memory.max_usage_in_bytes", "0", NULL);
+           write(peak_open(group), "0", 1) == 1;
 }
 
 static void v1_read(Group *group, Usage *usage) {
-    const char *memory = group->paths[CONTROLLER_MEMORY];
-    const char *cpuacct = group->paths[CONTROLLER_CPUACCT];
-    group->cpu_ns = cpuacct ? pseudofile_number(cpuacct, "cpuacct.usage", "") : UNKNOWN;
-    usage->peak_bytes = pseudofile_number(memory, "memory.max_usage_in_bytes", "");
+    Page peak;
+    page_read(&peak, peak_open(group));
+    usage->peak_bytes = page_number(&peak, "");
+    group->cpu_ns = group_number(group, CONTROLLER_CPUACCT, "cpuacct.usage", "");
     if (group_check(group))
         usage->breach = BREACH_MEMORY;
-    else if (pseudofile_number(memory, "memory.oom_control", "oom_kill ") > 0)
+    else if (group_number(group, CONTROLLER_MEMORY, "memory.oom_control", "oom_kill ") > 0)
         usage->breach = BREACH_OUTSIDE_MEMORY;
 }
 

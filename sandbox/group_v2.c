@@ -22,10 +22,10 @@ static bool v2_limit(Group *group, GError **error) {
  * shortage in the group that was short. */
 static void v2_read(Group *group, Usage *usage) {
     const char *path = group->paths[CONTROLLER_MEMORY];
-    int64_t cpu_us = pseudofile_number(path, "cpu.stat", "usage_usec ");
+    int64_t cpu_us = group_number(group, CONTROLLER_MEMORY, "cpu.stat", "usage_usec ");
     group->cpu_ns = cpu_us == UNKNOWN ? UNKNOWN : cpu_us * 1000;
-    usage->peak_bytes = pseudofile_number(path, "memory.peak", "");
-    if (pseudofile_number(path, "memory.events", "oom_kill ") <= 0)
+    usage->peak_bytes = group_number(group, CONTROLLER_MEMORY, "memory.peak", "");
+    if (group_number(group, CONTROLLER_MEMORY, "memory.events", "oom_kill ") <= 0)
         return;
     Page local;
     if (!pseudofile_read(path, "memory.events.local", &local) || page_number(&local, "oom ") > 0)

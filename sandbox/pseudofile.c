@@ -17,15 +17,18 @@ int pseudofile_open(const char *folder, const char *name, int flags, GError **er
     return fd;
 }
 
-bool pseudofile_read(const char *folder, const char *name, Page *page) {
-    page->text[0] = 0;
-    int fd = pseudofile_open(folder, name, O_RDONLY, NULL);
-    if (fd < 0)
-        return false;
-    ssize_t count = read(fd, page->text, sizeof page->text - 1);
-    close(fd);
+bool page_read(Page *page, int fd) {
+    ssize_t count = fd < 0 ? -1 : pread(fd, page->text, sizeof page->text - 1, 0);
     page->text[MAX(count, 0)] = 0;
     return count >= 0;
+}
+
+bool pseudofile_read(const char *folder, const char *name, Page *page) {
+    int fd = pseudofile_open(folder, name, O_RDONLY, NULL);
+    bool read = page_read(page, fd);
+    if (fd >= 0)
+        close(fd);
+    return read;
 }
 
 const char *page_field(const Page *page, const char *label) {

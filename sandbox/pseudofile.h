@@ -10,6 +10,8 @@ typedef struct {
     char text[4096];
 } Page;
 
+/* From its start, however often. `fd` may be -1. */
+bool page_read(Page *page, int fd);
 bool pseudofile_read(const char *folder, const char *name, Page *page);
 
 /* What follows `label` at the start of a line, or NULL. The label "" means the first line. */
