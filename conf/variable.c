@@ -89,8 +89,9 @@ Strings variables_set(Strings environment, const char *name, const char *value, 
     const char *assignment = arena_adopt(arena, g_strconcat(name, "=", value, NULL));
     const char **list = (const char **)arena_append(arena, environment, NULL);
     size_t kept = 0;
+    size_t length = strlen(name) + 1;
     for (Strings old = environment; *old; old++)
-        if (strncmp(*old, assignment, strlen(name) + 1) != 0)
+        if (**old != *assignment || strncmp(*old, assignment, length) != 0)
             list[kept++] = *old;
     list[kept] = value ? assignment : NULL;
     list[kept + 1] = NULL;

@@ -18,13 +18,15 @@
 #include "launch/stray.h"
 #include "sandbox/confine.h"
 
-enum { LEAVE_AGAIN_MS = 1000 };
+enum { LEAVE_AGAIN_MS = 1000, START_HELD_MS = 2 };
 
 enum { POLL_ENGINE, POLL_SIGNALS, POLL_CONTAINER, POLLS = POLL_CONTAINER + CONTAINER_POLLS };
 
 typedef struct {
     int signals;
     GByteArray *inbox;
+    GByteArray *outbox;
+    int64_t flush_us;
     bool engine_gone;
     bool dismissed;
     char *post;          /* or NULL */
@@ -61,11 +63,20 @@ static void keeper_set_up(Keeper *keeper) {
         error_set_errno(&keeper->setup_error, "cannot load the seccomp filter");
 }
 
-static void keeper_tell(const Keeper *keeper, const Message *message) {
-    if (keeper->post)
-        message_append(keeper->story, message);
+static void keeper_flush(Keeper *keeper) {
     if (!keeper->engine_gone)
-        message_send(KEEPER_SOCKET_FD, message);
+        messages_send(KEEPER_SOCKET_FD, keeper->outbox);
+    g_byte_array_set_size(keeper->outbox, 0);
+}
+
+/* A start is held back for an instant, so that a brief container wakes the engine only once. */
+static void keeper_tell(Keeper *keeper, const Message *message) {
+    if (keeper->post && message->kind != MESSAGE_PAUSED)
+        message_append(keeper->story, message);
+    message_append(keeper->outbox, message);
+    keeper->flush_us = g_get_monotonic_time() + START_HELD_MS * G_TIME_SPAN_MILLISECOND;
+    if (message->kind != MESSAGE_STARTED)
+        keeper_flush(keeper);
 }
 
 static void keeper_report(Keeper *keeper, Exit exit) {
@@ -113,7 +124,7 @@ static void keeper_obey(Keeper *keeper, const Message *message, Arena **arena) {
         container_stop(keeper->container, message->stop);
     } else if (keeper->container) {
         container_pause(keeper->container, message->pause);
-        message_send(KEEPER_SOCKET_FD, &(Message){MESSAGE_PAUSED});
+        keeper_tell(keeper, &(Message){MESSAGE_PAUSED});
     }
 }
 
@@ -136,6 +147,7 @@ static void keeper_greet(Keeper *keeper) {
     keeper->engine_gone = dup3(engine, KEEPER_SOCKET_FD, O_CLOEXEC) < 0;
     close(engine);
     g_byte_array_set_size(keeper->inbox, 0);
+    g_byte_array_set_size(keeper->outbox, 0);
     messages_send(KEEPER_SOCKET_FD, keeper->story);
 }
 
@@ -179,6 +191,9 @@ static void keeper_step(Keeper *keeper) {
     unsigned most_ms = container             ? keeper_mind_deadline(keeper)
                        : keeper->engine_gone ? LEAVE_AGAIN_MS
                                              : INT_MAX;
+    if (keeper->outbox->len && g_get_monotonic_time() >= keeper->flush_us)
+        keeper_flush(keeper);
+    most_ms = keeper->outbox->len ? MIN(most_ms, START_HELD_MS) : most_ms;
     unsigned wish_ms = container ? container_wish(container, polls + POLL_CONTAINER) : -1;
     if (poll(polls, container ? POLLS : POLL_CONTAINER, (int)MIN(wish_ms, most_ms)) < 0)
         return;
@@ -224,10 +239,15 @@ int main(int argc, char **argv) {
     }
     g_autoptr(Claim) claim = claim_adopt(KEEPER_CLAIM_FD, argv[1]);
     g_autoptr(GByteArray) inbox = g_byte_array_new();
+    g_autoptr(GByteArray) outbox = g_byte_array_new();
     g_autoptr(GByteArray) story = g_byte_array_new();
     g_autofree char *post = argc > 2 ? post_path(argv[2], claim->token, getpid()) : NULL;
-    Keeper keeper = {
-        .signals = signals_open(), .inbox = inbox, .post = post, .story = story, .ruleset = -1};
+    Keeper keeper = {.signals = signals_open(),
+                     .inbox = inbox,
+                     .outbox = outbox,
+                     .post = post,
+                     .story = story,
+                     .ruleset = -1};
     while (!keeper_may_end(&keeper))
         keeper_step(&keeper);
 

@@ -17,8 +17,10 @@
 #define NATIVE_HELD_MOST_BYTES (2 * MIB)
 
 bool warm_variable_is_own(const char *setting) {
-    return (g_str_has_prefix(setting, "SKERRY_") && !g_str_has_prefix(setting, "SKERRY_MARK_")) ||
-           g_str_has_prefix(setting, "TMPDIR=") || g_str_has_prefix(setting, "PWD=");
+    if (*setting == 'S')
+        return g_str_has_prefix(setting, "SKERRY_") && !g_str_has_prefix(setting, "SKERRY_MARK_");
+    return (*setting == 'T' && g_str_has_prefix(setting, "TMPDIR=")) ||
+           (*setting == 'P' && g_str_has_prefix(setting, "PWD="));
 }
 
 Launch warm_plan(const Launch *launch, Arena *arena) {

@@ -13,7 +13,7 @@ skerry_library(runner
           protocol/client.c protocol/driving.c protocol/listener.c protocol/rpc.c protocol/session.c
           protocol/steering.c
           report/board.c report/console.c report/excerpt.c report/html.c report/junit.c
-          report/live.c report/markup.c report/merge.c report/outlet.c report/replay.c
+          report/line.c report/live.c report/markup.c report/merge.c report/outlet.c report/replay.c
           report/reports.c report/summary.c report/tail.c report/tallies.c report/text.c
           report/timeline.c report/waits.c
           server/archive.c server/intake.c server/journal.c server/recovery.c server/seat.c

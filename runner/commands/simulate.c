@@ -36,11 +36,12 @@ static void on_event(void *context, const Event *event) {
     tallies_follow(audience->tallies, event);
     if (!audience->events && !audience->recorder)
         return;
-    json_auto_t *object = event_json(event, event->elapsed_ms * G_TIME_SPAN_MILLISECOND);
-    g_autofree char *line = audience->events ? json_dumps(object, JSON_STYLE) : NULL;
-    if (line)
-        (void)fprintf(audience->events, "%s\n", line);
-    if (audience->recorder)
+    g_autoptr(GString) line = g_string_new(NULL);
+    event_write(line, event, event->elapsed_ms * G_TIME_SPAN_MILLISECOND);
+    if (audience->events)
+        (void)fputs(line->str, audience->events);
+    json_auto_t *object = audience->recorder ? json_loads(line->str, 0, NULL) : NULL;
+    if (object)
         recorder_add(audience->recorder, object);
 }
 

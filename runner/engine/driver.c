@@ -289,7 +289,7 @@ json_t *driver_status(const Engine *engine, int64_t id) {
     }
     json_t *status = json_object();
     QueueStatus figures = queue_status(engine->queue);
-    status_fill(status, &figures);
+    json_object_update_new(status, status_json(&figures));
     json_object_set_new(status, "containers", containers);
     return status;
 }

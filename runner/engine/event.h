@@ -184,8 +184,8 @@ char *allocation_name_new(const Allocation *allocation);
 /* The whole sentence. */
 char *omission_describe(const Event *event);
 
-/* `time_us` is counted from 1970. */
-json_t *event_json(const Event *event, int64_t time_us);
+/* Makes `line` its JSON, with the newline. `time_us` is counted from 1970. */
+void event_write(GString *line, const Event *event, int64_t time_us);
 
 json_t *node_json(const Node *node, NodeState state);
-void status_fill(json_t *object, const QueueStatus *status);
+json_t *status_json(const QueueStatus *status);

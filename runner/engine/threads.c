@@ -2,6 +2,7 @@
 #include "runner/engine/threads.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "conf/error.h"
@@ -66,23 +67,20 @@ bool thread_check(const Task *task, const char *folder, GError **error) {
            error_set(error, "%s can't be a thread: %s.", task->name, obstacle->message);
 }
 
-static void digest_add(GChecksum *digest, const char *text) {
-    g_checksum_update(digest, (const guchar *)text, (gssize)strlen(text) + 1);
-}
-
 /* All that a host is started with, and can't change. A JVM can't change its folder. */
 static const char *key_make(const Launch *launch, const Task *task, Arena *arena) {
-    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_MD5);
+    GString *key = g_string_sized_new(4096);
     const char *tmp = arena_printf(arena, "-Djava.io.tmpdir=%s", launch->tmp);
-    g_checksum_update(digest, (const guchar *)&launch->limits, sizeof launch->limits);
-    digest_add(digest, task->profile ?: "");
-    digest_add(digest, launch->runtime == RUNTIME_JVM ? launch->start : "");
+    const Limits *limits = &launch->limits;
+    g_string_printf(key, "%" PRId64 " %" PRId64 " %" PRId64 " %s\x1f%s\x1f",
+                    limits->amount.memory_bytes, limits->amount.millicores, limits->processes,
+                    task->profile ?: "", launch->runtime == RUNTIME_JVM ? launch->start : "");
     for (Strings word = launch->thread.host; *word; word++)
-        digest_add(digest, g_str_equal(*word, tmp) ? "" : *word);
+        g_string_append_c(g_string_append(key, g_str_equal(*word, tmp) ? "" : *word), '\x1f');
     for (Strings setting = launch->environment; *setting; setting++)
         if (!warm_variable_is_own(*setting))
-            digest_add(digest, *setting);
-    return arena_copy(arena, g_checksum_get_string(digest));
+            g_string_append_c(g_string_append(key, *setting), '\x1f');
+    return arena_adopt(arena, g_string_free(key, false));
 }
 
 /* A host that is killed would leave the file of its counters in /tmp. */

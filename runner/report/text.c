@@ -61,8 +61,12 @@ static int text_append(const char *text, size_t size, void *out) {
     return 0;
 }
 
+void json_append(GString *out, const json_t *json) {
+    json_dump_callback(json, text_append, out, JSON_STYLE | JSON_ENCODE_ANY);
+}
+
 void json_append_line(GString *out, const json_t *json) {
-    json_dump_callback(json, text_append, out, JSON_STYLE);
+    json_append(out, json);
     g_string_append_c(out, '\n');
 }
 

@@ -31,6 +31,7 @@ Amount json_amount(const json_t *object, const char *memory, const char *cores);
 const char *json_text_or_null(const json_t *object, const char *key);
 int64_t json_figure(const json_t *object, const char *key);
 
+void json_append(GString *out, const json_t *json);
 void json_append_line(GString *out, const json_t *json);
 
 /* One line, on stdout. */

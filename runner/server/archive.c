@@ -8,34 +8,53 @@
 #include "runner/server/server.h"
 #include "runner/store/run_folder.h"
 
-enum { CLUSTER_EVENTS_KEPT = 100000 };
+enum { CLUSTER_EVENTS_KEPT = 100000, PASSAGE_MOST_BYTES = 65536 };
 
-/* False if it should be tried again. A folder that was removed stays so. */
-static bool line_place(int fd, const char *line, off_t place) {
+/* Lines that follow each other in one file. */
+typedef struct {
+    char *folder;
+    off_t place;
+    GString *text;
+    int64_t seq; /* of the last */
+} Passage;
+
+/* What fails for want of room is tried again. A folder that was removed stays so. */
+static void passage_write(Server *server, Passage *passage) {
+    g_autofree char *folder = g_steal_pointer(&passage->folder);
+    if (!folder)
+        return;
+    g_autofree char *path = g_build_filename(folder, RUN_EVENTS, NULL);
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
     errno = ENOSPC;
-    return fd < 0 || pwrite(fd, line, strlen(line), place) == (ssize_t)strlen(line) ||
-           (errno != ENOSPC && errno != EDQUOT);
+    server->unpublished |= fd >= 0 &&
+                           pwrite(fd, passage->text->str, passage->text->len, passage->place) !=
+                               (ssize_t)passage->text->len &&
+                           (errno == ENOSPC || errno == EDQUOT);
+    server->published = server->unpublished ? server->published : passage->seq;
+    close(fd);
+    g_string_truncate(passage->text, 0);
 }
 
 void archive_publish(Server *server) {
     sqlite3_stmt *rows =
         state_ask(server->state,
-                  "SELECT seq, line, place, run, folder FROM events CROSS JOIN jobs ON jobs.id = "
+                  "SELECT seq, line, place, folder FROM events CROSS JOIN jobs ON jobs.id = "
                   "job CROSS JOIN runs ON runs.id = run WHERE seq > ? ORDER BY seq",
                   "i", server->published);
-    int fd = -1;
+    g_autoptr(GString) text = g_string_new(NULL);
+    Passage passage = {.text = text};
     server->unpublished = false;
-    for (int64_t run = 0; state_step(server->state, rows); run = sqlite3_column_int64(rows, 3)) {
-        if (run != sqlite3_column_int64(rows, 3)) {
-            g_autofree char *path = g_build_filename(row_text(rows, 4), RUN_EVENTS, NULL);
-            close(fd);
-            fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    while (state_step(server->state, rows)) {
+        off_t place = sqlite3_column_int64(rows, 2);
+        if (g_strcmp0(passage.folder, row_text(rows, 3)) != 0 || text->len > PASSAGE_MOST_BYTES ||
+            place != passage.place + (off_t)text->len) {
+            passage_write(server, &passage);
+            passage = (Passage){g_strdup(row_text(rows, 3)), place, text};
         }
-        server->unpublished = server->unpublished ||
-                              !line_place(fd, row_text(rows, 1), sqlite3_column_int64(rows, 2));
-        server->published = server->unpublished ? server->published : sqlite3_column_int64(rows, 0);
+        g_string_append(text, row_text(rows, 1));
+        passage.seq = sqlite3_column_int64(rows, 0);
     }
-    close(fd);
+    passage_write(server, &passage);
     server->unpublished |= !state_check(server->state, NULL);
     server->published = server->unpublished ? server->published : server->seq;
 }
@@ -69,5 +88,6 @@ void archive_prune(Server *server) {
         run_drop(state, id);
     STATE_DO(state, "DELETE FROM events WHERE job = 0 AND seq < ?", "i",
              server->seq - CLUSTER_EVENTS_KEPT);
+    state_note(state, "published", count_format(server->published).text);
     state_commit(state, NULL);
 }

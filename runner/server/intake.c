@@ -43,6 +43,8 @@ static char *folder_make(const Server *server, int64_t first, const char *out, G
         return NULL;
     g_autofree char *events = g_build_filename(folder->path, RUN_EVENTS, NULL);
     unlink(events);
+    if (out)
+        run_folders_prune(server->home);
     bool begun = run_folder_begin(folder, error) &&
                  g_file_set_contents_full(events, "", 0, G_FILE_SET_CONTENTS_NONE, 0666, error);
     char *path = begun ? g_strdup(folder->path) : NULL;

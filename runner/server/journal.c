@@ -27,23 +27,35 @@ GArray *journal_new(void) {
 
 void journal_add(void *context, const Event *event) {
     Server *server = context;
-    json_auto_t *object = event_json(event, g_get_real_time());
-    GString *line = g_string_new(NULL);
-    json_append_line(line, object);
+    GString *line = g_string_sized_new(512);
+    event_write(line, event, g_get_real_time());
     News news = {server->seq = event->seq, event->job_id, event->kind,
                  event->kind == EVENT_FINISHED ? RESULT_NAMES[event->finished.result] : NULL,
                  g_string_free(line, false)};
     g_array_append_val(server->news, news);
 }
 
-static void news_store(const Server *server, const News *news) {
+/* The end of a run's events file. */
+typedef struct {
+    int64_t run;
+    int64_t size;
+} Mark;
+
+static void mark_move(State *state, Mark *mark, int64_t run) {
+    if (run == mark->run)
+        return;
+    if (mark->run)
+        STATE_DO(state, "UPDATE runs SET size = ? WHERE id = ?", "ii", mark->size, mark->run);
+    *mark = (Mark){run, run ? STATE_DO(state, "SELECT size FROM runs WHERE id = ?", "i", run) : 0};
+}
+
+static void news_store(const Server *server, const News *news, Mark *mark) {
     State *state = server->state;
     const Entry *entry = g_hash_table_lookup(server->entries, &news->job_id);
-    int64_t place =
-        entry
-            ? STATE_DO(state, "UPDATE runs SET size = size + ?2 WHERE id = ?1 RETURNING size - ?2",
-                       "ii", entry->run, (int64_t)strlen(news->line))
-            : 0;
+    if (entry)
+        mark_move(state, mark, entry->run);
+    int64_t place = entry ? mark->size : 0;
+    mark->size += entry ? (int64_t)strlen(news->line) : 0;
     STATE_DO(state, "INSERT INTO events VALUES (?, ?, ?, ?)", "iiis", news->seq, news->job_id,
              place, news->line);
     if (news->kind == EVENT_SUBMITTED)
@@ -85,10 +97,11 @@ static bool changes_store(Server *server) {
     state_begin(state, keepers_would_launch(server->rig.host->keepers));
     if (!server->introduced)
         facts_store(server);
+    Mark mark = {0};
     for (size_t i = 0; i < server->news->len; i++)
-        news_store(server, &g_array_index(server->news, News, i));
+        news_store(server, &g_array_index(server->news, News, i), &mark);
+    mark_move(state, &mark, 0);
     snapshot_save(server->rig.engine, part_store, state);
-    state_note(state, "published", count_format(server->published).text);
     return state_commit(state, &server->trouble);
 }
 
@@ -113,8 +126,10 @@ bool journal_store(Server *server) {
     bool changed = !server->introduced || server->trouble || snapshot_is_due(server->rig.engine);
     if (changed && !changes_store(server)) {
         state_scrub(server->state);
+        keepers_flush(server->rig.host->keepers, false);
         return false;
     }
+    keepers_flush(server->rig.host->keepers, true);
     bool starting = !server->introduced;
     server->introduced = true;
     snapshot_settle(server->rig.engine);

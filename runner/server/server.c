@@ -43,7 +43,6 @@ static bool server_store(Server *server) {
         line_print(stderr, "skerry: %s%s",
                    stored ? "the state can be stored again" : server->trouble->message,
                    stored ? "" : ". Nothing more starts until it can.");
-    keepers_flush(server->rig.host->keepers, stored);
     return stored;
 }
 

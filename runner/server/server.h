@@ -57,7 +57,8 @@ bool intake_enter(Server *server, Job *job, int64_t id, int64_t run, const char 
 GArray *journal_new(void);
 void journal_add(void *context, const Event *event);
 
-/* False, with the server's `trouble` set, if that must be tried again. */
+/* Then keepers get their orders. False, with the server's `trouble` set, if that must be tried
+ * again. */
 bool journal_store(Server *server);
 
 /* In archive.c: the runs' folders. */

@@ -63,11 +63,7 @@ bool event_log_begin(EventLog *log, GError **error) {
 
 void event_log_free(EventLog *log) {
     for (int place = 0; place < OUTLETS && log->outlets[place]; place++) {
-        int fd = log->outlets[place]->fd;
-        /* Gives back what was set aside. */
-        if (log->reserved_bytes && place == OUTLET_RUN && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) < 0)
-            log->reserved_bytes = 0;
-        close(fd);
+        close(log->outlets[place]->fd);
         outlet_free(log->outlets[place]);
     }
     g_string_free(log->line, true);
@@ -75,8 +71,7 @@ void event_log_free(EventLog *log) {
 }
 
 void event_log_add(EventLog *log, const Event *event) {
-    json_auto_t *object = event_json(event, g_get_real_time());
-    json_append_line(g_string_truncate(log->line, 0), object);
+    event_write(log->line, event, g_get_real_time());
     log->written_bytes += (int64_t)log->line->len;
     if (log->written_bytes + RESERVE_BYTES / 2 > log->reserved_bytes) {
         log->reserved_bytes = log->written_bytes + RESERVE_BYTES;

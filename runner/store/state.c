@@ -31,6 +31,7 @@ struct State {
     sqlite3 *database;
     GHashTable *statements; /* by their text's address */
     GError *failure;
+    bool durable; /* a commit waits for the disk */
 };
 
 static void statement_free(void *statement) {
@@ -130,12 +131,14 @@ static void state_execute(State *state, const char *sql) {
 }
 
 void state_begin(State *state, bool durable) {
-    state_execute(state, durable ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
-                                 : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
+    if (durable != state->durable)
+        state_execute(state, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    state->durable = state->failure ? state->durable : durable;
+    STATE_DO(state, "BEGIN IMMEDIATE", "");
 }
 
 bool state_commit(State *state, GError **error) {
-    state_execute(state, "COMMIT");
+    STATE_DO(state, "COMMIT", "");
     if (state->failure)
         sqlite3_exec(state->database, "ROLLBACK", NULL, NULL, NULL);
     return state_check(state, error);
@@ -185,15 +188,16 @@ State *state_open(const char *folder, bool writes, GError **error) {
                      .statements = g_hash_table_new_full(NULL, NULL, NULL, statement_free)};
     if (access(state->path, F_OK) < 0 && (!writes || !file_create(state->path, error)))
         return NULL;
-    status_check(state,
-                 sqlite3_open_v2(state->path, &state->database,
-                                 writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, NULL));
+    status_check(state, sqlite3_open_v2(state->path, &state->database,
+                                        SQLITE_OPEN_NOMUTEX |
+                                            (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY),
+                                        NULL));
     sqlite3_busy_timeout(state->database, BUSY_PATIENCE_MS);
     sqlite3_db_config(state->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     if (!file_check(state, writes, error))
         return NULL;
     if (writes)
-        state_execute(state, "PRAGMA secure_delete = ON");
+        state_execute(state, "PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL");
     return g_steal_pointer(&state);
 }
 
