@@ -3,6 +3,7 @@ project(skerry VERSION 0.1.0 LANGUAGES C)
 
 option(SKERRY_WERROR "Treat warnings as errors" OFF)
 option(SKERRY_SANITIZE "Build Skerry with AddressSanitizer and UBSan" OFF)
+option(SKERRY_ARCHIVES "Link the libraries that few commands call statically, where possible" ON)
 option(SKERRY_FUZZ "Link the fuzz targets; needs clang and SKERRY_SANITIZE" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,13 +23,22 @@ pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.72)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(CGROUP REQUIRED IMPORTED_TARGET libcgroup)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+
+# Loading these would be a tenth of a short run.
+foreach(library YAML SQLITE EXPAT CURSES)
+  list(TRANSFORM ${library}_LINK_LIBRARIES REPLACE "\\.so$" .a OUTPUT_VARIABLE archives)
+  list(GET archives 0 archive)
+  list(GET archives -1 last)
+  if(SKERRY_ARCHIVES AND EXISTS ${archive} AND EXISTS ${last})
+    set_property(TARGET PkgConfig::${library} PROPERTY INTERFACE_LINK_LIBRARIES ${archives} m)
+  endif()
+endforeach()
 
 # Only JVM tasks need Java, so their host and samples are built only where there is a JDK.
 find_package(Java 11 QUIET COMPONENTS Development)

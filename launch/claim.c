@@ -122,12 +122,13 @@ static bool records_undo(const Claim *claim, const Remains *only, GError **error
     return !left || error_set(error, "cannot remove %s", left);
 }
 
-/* Emptying the file is what marks it as settled, for those who still have it open. */
+/* Cutting off its records is what marks it as settled, for those who still have it open. One byte
+ * stays, since ext4 writes out a file that was emptied. */
 static bool claim_clean(const Claim *claim, GError **error) {
     if (!records_undo(claim, NULL, error))
         return false;
     unlink(claim->path);
-    return ftruncate(claim->fd, 0) == 0 || error_set_errno(error, "cannot empty %s", claim->path);
+    return ftruncate(claim->fd, 1) == 0 || error_set_errno(error, "cannot empty %s", claim->path);
 }
 
 bool claim_settle(const Claim *claim, GError **error) {

@@ -21,12 +21,10 @@ static int64_t grant_read(Variable variable, bool (*parse)(const char *, int64_t
     return text && parse(text, &value, NULL) && value > 0 ? value : INT64_MAX;
 }
 
-Amount capacity_measure(void) {
-    g_autoptr(Arena) arena = arena_new();
-    Place place = place_find(arena);
+Amount capacity_within(Amount limits) {
     const Amount bounds[] = {
         {sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), affinity_cores() * MILLICORES_PER_CORE},
-        place_limits(&place, NULL),
+        limits,
         {grant_read(VARIABLE_MEMORY_BYTES, count_parse), grant_read(VARIABLE_CORES, cores_parse)},
     };
     Amount least = bounds[0];
@@ -35,4 +33,10 @@ Amount capacity_measure(void) {
         least.millicores = MIN(least.millicores, bounds[i].millicores);
     }
     return least;
+}
+
+Amount capacity_measure(void) {
+    g_autoptr(Arena) arena = arena_new();
+    Place place = place_find(arena);
+    return capacity_within(place_limits(&place, NULL));
 }

@@ -60,27 +60,36 @@ int64_t group_number(Group *group, Controller controller, const char *name, cons
     return page_number(&page, label);
 }
 
-static void group_remove(Group *group) {
+static void descriptors_close(Group *group) {
     for (Counter *counter = group->counters; counter->name; counter++) {
         descriptor_close(&counter->fd);
         counter->name = NULL;
     }
     descriptor_close(&group->alarm);
     descriptor_close(&group->outside_alarm);
-    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+    for (Controller controller = 0; controller < CONTROLLERS; controller++)
         descriptor_close(&group->joins[controller]);
+}
+
+static void group_remove(Group *group) {
+    descriptors_close(group);
+    for (Controller controller = 0; controller < CONTROLLERS; controller++)
         if (path_is_distinct(group, controller))
             site_remove_group(group->paths[controller]);
-    }
     group->made = false;
     group->alarms = group->cpu_ns = group->cpu_before_ns = 0;
 }
 
-void group_free(Group *group) {
-    group_remove(group);
+void group_leave(Group *group) {
+    descriptors_close(group);
     for (Controller controller = 0; controller < CONTROLLERS; controller++)
         g_free(group->paths[controller]);
     g_free(group);
+}
+
+void group_free(Group *group) {
+    group_remove(group);
+    group_leave(group);
 }
 
 static bool group_make(Group *group, GError **error) {
@@ -88,7 +97,7 @@ static bool group_make(Group *group, GError **error) {
         const char *path = group->paths[controller];
         if (!path_is_distinct(group, controller))
             continue;
-        if (mkdir(path, 0755) < 0)
+        if (mkdir(path, 0755) < 0 && (errno != EEXIST || group->used))
             return error_set_errno(error, "cannot make the cgroup %s", path);
         group->joins[controller] = pseudofile_open(path, group->type->join_file, O_WRONLY, error);
         if (group->joins[controller] < 0)
@@ -114,6 +123,7 @@ bool group_open(Group *group, const Limits *limits, GError **error) {
     }
     group->limits = *limits;
     group->made = group_make(group, error);
+    group->used = true;
     if (!group->made)
         group_remove(group);
     return group->made;

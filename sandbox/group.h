@@ -39,6 +39,7 @@ typedef struct {
     const GroupType *type;
     char *paths[CONTROLLERS];
     bool made;
+    bool used; /* until then, its cgroups may be there already */
     Limits limits;
     int joins[CONTROLLERS]; /* a process enters by writing "0" to each that is not -1 */
     int alarm;              /* readable when group_check should be called; or -1 */
@@ -52,6 +53,10 @@ typedef struct {
 /* Named after `owner`, so that another process can remove what a dead one left. */
 Group *group_new(const Site *site, pid_t owner);
 void group_free(Group *group);
+
+/* Frees it, but leaves its unused cgroups for its owner. */
+void group_leave(Group *group);
+
 char *group_path(const char *parent, pid_t owner);
 
 /* Gets it ready for a container. */

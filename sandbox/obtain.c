@@ -62,6 +62,15 @@ static bool group_writable(Attempt *attempt, const char *group, GError **error) 
     return error_set_errno(error, "cannot make a cgroup in %s", group);
 }
 
+static bool group_make(const char *path, GError **error) {
+    return mkdir(path, 0755) == 0 || error_set_errno(error, "cannot make the cgroup %s", path);
+}
+
+/* Controllers may share a hierarchy, under several names. */
+static bool v1_has(const Attempt *attempt, const char *path) {
+    return attempt->result.site.groups[CONTROLLER_MEMORY] && access(path, F_OK) == 0;
+}
+
 static bool v1_make_one(Attempt *attempt, Controller controller, GError **error) {
     const SiteWish *wish = attempt->wish;
     const char *ours = attempt->place.groups[controller];
@@ -69,7 +78,7 @@ static bool v1_make_one(Attempt *attempt, Controller controller, GError **error)
         return error_set(error, "no hierarchy has %s", CONTROLLER_NAMES[controller]);
     const char *path = arena_printf(attempt->arena, "%s/%s", ours, wish->name);
     if (!group_writable(attempt, ours, error) || !wish->record(wish->context, path, false, error) ||
-        !place_make_group(&attempt->place, controller, wish->name, error))
+        (!v1_has(attempt, path) && !group_make(path, error)))
         return false;
     attempt->result.site.groups[controller] = path;
     return true;
@@ -87,8 +96,7 @@ static bool v1_make(Attempt *attempt, GError **error) {
 static bool v2_lists(const char *group, const char *file, Controller controller) {
     Page page;
     pseudofile_read(group, file, &page);
-    g_auto(GStrv) words = g_strsplit_set(page.text, " \n", 0);
-    return g_strv_contains((Strings)words, CONTROLLER_NAMES[controller]);
+    return controller_is_among(controller, page.text);
 }
 
 static bool v2_check_alone(const Attempt *attempt, const char *base, GError **error) {
@@ -100,10 +108,6 @@ static bool v2_check_alone(const Attempt *attempt, const char *base, GError **er
             return error_set(error, "other processes share the cgroup %s", base);
     }
     return true;
-}
-
-static bool group_make(const char *path, GError **error) {
-    return mkdir(path, 0755) == 0 || error_set_errno(error, "cannot make the cgroup %s", path);
 }
 
 static bool v2_move_in(const Attempt *attempt, const char *path, GError **error) {
@@ -193,11 +197,12 @@ static bool v2_obtain(Attempt *attempt, GError **error) {
     return (scope_enter(attempt, can_stay ? NULL : error) || can_stay) && v2_make(attempt, error);
 }
 
-/* Some kernels and emulators have the folders but not all of the files. */
-static bool site_try(const Site *site, GError **error) {
-    Group *group = group_new(site, getpid());
-    bool works = group_open(group, &(Limits){{GIB, MILLICORES_PER_CORE}, 1}, error);
-    group_free(group);
+/* Some kernels and emulators have the folders but not all of the files. On v1 the group is left for
+ * the companion, whose own limits can only be lower. */
+static bool site_try(const Site *site, pid_t companion, GError **error) {
+    Group *group = group_new(site, companion);
+    bool works = group_open(group, &(Limits){{MEMORY_MAX_BYTES, MILLICORES_MAX}, 1}, error);
+    (site->enforcer == ENFORCER_CGROUP_V1 ? group_leave : group_free)(group);
     return works;
 }
 
@@ -208,14 +213,16 @@ static bool site_make(Attempt *attempt, GError **error) {
         return error_set(error, "no cgroup hierarchy has the memory controller");
     }
     return (version == ENFORCER_CGROUP_V1 ? v1_make : v2_obtain)(attempt, error) &&
-           site_try(&attempt->result.site, error);
+           site_try(&attempt->result.site, attempt->wish->companion, error);
 }
 
 Obtained site_obtain(const SiteWish *wish, Arena *arena) {
     Attempt attempt = {wish, arena, place_find(arena)};
     Obtained *result = &attempt.result;
     g_autoptr(GError) error = NULL;
-    if (!site_make(&attempt, &error)) {
+    bool made = site_make(&attempt, &error);
+    result->limits = place_limits(&attempt.place, NULL);
+    if (!made) {
         result->site = (Site){ENFORCER_WATCHDOG};
         result->obstacle = arena_copy(arena, error->message);
         const char *ours = attempt.place.groups[CONTROLLER_MEMORY];

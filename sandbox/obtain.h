@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conf/arena.h"
+#include "conf/units.h"
 #include "sandbox/site.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
 /* What was obtained, and what stood in the way of more. */
 typedef struct {
     Site site;
+    Amount limits; /* of the cgroups that enclose it */
     bool from_systemd;
     const char *obstacle; /* NULL if the kernel holds every limit */
     const char *remedy;

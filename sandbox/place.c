@@ -1,40 +1,50 @@
-/* Our place among the cgroups, through libcgroup. */
+/* Our place among the cgroups. */
 #include "sandbox/place.h"
 
-#include <errno.h>
-#include <libcgroup.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
+#include <mntent.h>
 #include <unistd.h>
 
-#include "conf/error.h"
 #include "sandbox/process.h"
 #include "sandbox/pseudofile.h"
 
-static void log_nothing(void *data, int level, const char *format, va_list arguments) {
-    (void)data, (void)level, (void)format, (void)arguments;
+bool controller_is_among(Controller controller, const char *list) {
+    g_auto(GStrv) words = g_strsplit_set(list, ", \n", 0);
+    return g_strv_contains((Strings)words, CONTROLLER_NAMES[controller]);
 }
 
-static Enforcer mount_version(const char *mount) {
-    struct statfs status;
-    if (statfs(mount, &status) < 0)
-        return ENFORCER_NONE;
-    if (status.f_type == CGROUP2_SUPER_MAGIC)
-        return ENFORCER_CGROUP_V2;
-    return status.f_type == CGROUP_SUPER_MAGIC ? ENFORCER_CGROUP_V1 : ENFORCER_NONE;
-}
-
-/* libcgroup 2 can't tell a process's v2 group. */
-static char *path_read(Enforcer version, Controller controller) {
-    char *path = NULL;
-    if (version == ENFORCER_CGROUP_V1) {
-        cgroup_get_current_controller_path(getpid(), CONTROLLER_NAMES[controller], &path);
-        return path;
+/* A controller's first mount wins. One that was covered since has no cgroup's files. */
+static void mounts_find(const char *mounts[CONTROLLERS], Enforcer versions[CONTROLLERS],
+                        Arena *arena) {
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *mount; table && (mount = getmntent(table));) {
+        bool unified = g_str_equal(mount->mnt_type, "cgroup2");
+        Page offered;
+        if (unified ? !pseudofile_read(mount->mnt_dir, "cgroup.controllers", &offered)
+                    : !g_str_equal(mount->mnt_type, "cgroup") ||
+                          access(arena_printf(arena, "%s/tasks", mount->mnt_dir), F_OK) < 0)
+            continue;
+        for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+            if (mounts[controller] ||
+                !controller_is_among(controller, unified ? offered.text : mount->mnt_opts))
+                continue;
+            mounts[controller] = arena_copy(arena, mount->mnt_dir);
+            versions[controller] = unified ? ENFORCER_CGROUP_V2 : ENFORCER_CGROUP_V1;
+        }
     }
-    Page page;
-    pseudofile_read("/proc/self", "cgroup", &page);
-    const char *field = page_field(&page, "0::");
-    return field ? g_strndup(field, strcspn(field, "\n")) : NULL;
+    if (table)
+        endmntent(table);
+}
+
+/* Each line is NUMBER:CONTROLLERS:PATH, and that of v2 names no controller. */
+static const char *path_find(char **lines, Enforcer version, Controller controller, Arena *arena) {
+    for (; *lines; lines++) {
+        g_auto(GStrv) parts = g_strsplit(*lines, ":", 3);
+        if (g_strv_length(parts) == 3 &&
+            (version == ENFORCER_CGROUP_V2 ? !*parts[1]
+                                           : controller_is_among(controller, parts[1])))
+            return arena_copy(arena, parts[2]);
+    }
+    return NULL;
 }
 
 /* Docker mounts only a part of a hierarchy, so the path may have to lose its start. */
@@ -52,21 +62,19 @@ static const char *group_locate(Arena *arena, const char *mount, const char *pat
 
 Place place_find(Arena *arena) {
     Place place = {0};
-    cgroup_set_logger(log_nothing, CGROUP_LOG_ERROR, NULL);
-    if (cgroup_init() != 0)
-        return place;
+    const char *mounts[CONTROLLERS] = {0};
+    Enforcer versions[CONTROLLERS] = {0};
+    mounts_find(mounts, versions, arena);
+    g_autofree char *text = NULL;
+    g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL);
+    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", 0);
+    place.version = versions[CONTROLLER_MEMORY];
     for (Controller controller = 0; controller < CONTROLLERS; controller++) {
-        g_autofree char *mount = NULL;
-        if (cgroup_get_subsys_mount_point(CONTROLLER_NAMES[controller], &mount) != 0)
+        if (!mounts[controller] || (place.version && versions[controller] != place.version))
             continue;
-        Enforcer version = mount_version(mount);
-        if (controller == CONTROLLER_MEMORY)
-            place.version = version;
-        if (!version || (place.version && version != place.version))
-            continue;
-        g_autofree char *path = path_read(version, controller);
-        place.mounts[controller] = arena_copy(arena, mount);
-        place.groups[controller] = path ? group_locate(arena, mount, path) : NULL;
+        const char *path = path_find(lines, versions[controller], controller, arena);
+        place.mounts[controller] = mounts[controller];
+        place.groups[controller] = path ? group_locate(arena, mounts[controller], path) : NULL;
     }
     if (!place.groups[CONTROLLER_MEMORY])
         place.version = ENFORCER_NONE;
@@ -114,16 +122,4 @@ static int64_t limit_find(const Place *place, Controller controller, const char 
 Amount place_limits(const Place *place, const char *shared) {
     return (Amount){limit_find(place, CONTROLLER_MEMORY, shared, group_memory_bytes),
                     limit_find(place, CONTROLLER_CPU, shared, group_millicores)};
-}
-
-bool place_make_group(const Place *place, Controller controller, const char *name, GError **error) {
-    const char *ours = place->groups[controller];
-    g_autofree char *path = g_strconcat(ours + strlen(place->mounts[controller]), "/", name, NULL);
-    struct cgroup *group = cgroup_new_cgroup(path);
-    int result = group && cgroup_add_controller(group, CONTROLLER_NAMES[controller])
-                     ? cgroup_create_cgroup(group, true)
-                     : ECGINVAL;
-    cgroup_free(&group);
-    return result == 0 ||
-           error_set(error, "cannot make a cgroup in %s: %s", ours, cgroup_strerror(result));
 }

@@ -17,5 +17,5 @@ Place place_find(Arena *arena);
  * also holds `shared`, a path from the top of the hierarchy, is left out; NULL leaves out none. */
 Amount place_limits(const Place *place, const char *shared);
 
-/* Makes a v1 group beneath ours. */
-bool place_make_group(const Place *place, Controller controller, const char *name, GError **error);
+/* Whether a list that is split by commas or spaces names it. */
+bool controller_is_among(Controller controller, const char *list);

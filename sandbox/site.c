@@ -1,4 +1,4 @@
-/* What a site enforces, and taking one down. Keepers link this, so it uses no cgroup library. */
+/* What a site enforces, and taking one down. */
 #include "sandbox/site.h"
 
 #include <errno.h>

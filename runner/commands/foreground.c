@@ -80,10 +80,12 @@ static bool foreground_open(Foreground *run, GError **error) {
         (run->log = event_log_open(run->folder->path, options->events, &run->rig.signals, error)) &&
         rig_take_host(&run->rig, (HostWish){workload->home, options->enforce, workload->single},
                       error) &&
-        rig_provide(&run->rig, jobs, error) &&
-        workload_fit(workload, options, run->rig.host->capacity, error) &&
-        reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, NULL, error) &&
-        run_folder_begin(run->folder, error) && event_log_begin(run->log, error);
+        rig_provide(&run->rig, jobs, error);
+    if (open && workload->single)
+        keepers_prime(run->rig.host->keepers, job_task(jobs->pdata[0], 0)->sandbox);
+    open = open && workload_fit(workload, options, run->rig.host->capacity, error) &&
+           reports_outdate(&options->reports, ((const Job *)jobs->pdata[0])->name, NULL, error) &&
+           run_folder_begin(run->folder, error) && event_log_begin(run->log, error);
     for (size_t i = 0; open && i < jobs->len; i++)
         open = run_folder_add_job(((Job *)jobs->pdata[i])->run = run->folder->path, (int64_t)i + 1,
                                   error);
@@ -139,7 +141,11 @@ static bool foreground_flush(Foreground *run) {
 
 static void foreground_loop(Foreground *run) {
     Rig *rig = &run->rig;
-    for (rig_wait(rig, 0);;) {
+    rig_wait(rig, 0);
+    /* Old runs go while the first keepers get ready. */
+    engine_schedule(rig->engine);
+    run_folders_prune(run->workload->home);
+    for (;;) {
         bool finished = engine_schedule(rig->engine);
         run->closed |= finished;
         if (listener_serve(rig->listener))

@@ -83,10 +83,10 @@ static bool host_fill(Host *host, const HostWish *wish, GError **error) {
                      host->claim};
     if (site.companion < 0 || !tmp_make(host, site.name, error))
         return false;
-    host->obtained = wish->enforce == ENFORCE_WATCHDOG ? (Obtained){{ENFORCER_WATCHDOG}}
-                                                       : site_obtain(&site, arena);
+    bool watched = wish->enforce == ENFORCE_WATCHDOG;
+    host->obtained = watched ? (Obtained){{ENFORCER_WATCHDOG}} : site_obtain(&site, arena);
     host->setup.site = host->obtained.site;
-    host->capacity = capacity_measure();
+    host->capacity = watched ? capacity_measure() : capacity_within(host->obtained.limits);
     return sandbox_prepare(host, error);
 }
 

@@ -252,17 +252,28 @@ int64_t keepers_most(const Keepers *keepers) {
     return keepers->most;
 }
 
-static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *launch) {
+static bool keeper_set_up(Keeper *keeper, SandboxKind sandbox) {
+    if (keeper->set_up)
+        return true;
     Message setup = {MESSAGE_SETUP, .setup = *keeper->pool->terms.setup};
     setup.setup.sandbox = sandbox;
     setup.setup.filter = keeper->pool->terms.filters[sandbox];
     setup.setup.joins_network = keeper->network;
     setup.setup.joins_users =
         keeper->network && network_find(keeper->pool, keeper->network)->users >= 0;
-    bool ready = keeper->set_up || keeper_send(keeper, &setup);
     keeper->set_up = true;
     keeper->sandbox = sandbox;
-    return ready && keeper_send(keeper, &(Message){MESSAGE_LAUNCH, .launch = *launch});
+    return keeper_send(keeper, &setup);
+}
+
+static bool keeper_order(Keeper *keeper, SandboxKind sandbox, const Launch *launch) {
+    return keeper_set_up(keeper, sandbox) &&
+           keeper_send(keeper, &(Message){MESSAGE_LAUNCH, .launch = *launch});
+}
+
+void keepers_prime(Keepers *keepers, SandboxKind sandbox) {
+    if (keepers->idle.head)
+        keeper_set_up(keepers->idle.head->data, sandbox);
 }
 
 /* One that died while idle is passed over. If a new one dies at once, the container is lost. */

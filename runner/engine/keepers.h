@@ -38,6 +38,9 @@ Keepers *keepers_new(const KeeperTerms *terms);
  * up if the engine is killed. */
 pid_t keepers_add(Keepers *keepers, GError **error);
 
+/* Has an idle one load that sandbox now, ahead of its launch. */
+void keepers_prime(Keepers *keepers, SandboxKind sandbox);
+
 /* Lets go of the claim, and waits for each keeper to end. The loop must run once more. */
 void keepers_free(Keepers *keepers);
 

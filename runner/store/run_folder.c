@@ -50,7 +50,8 @@ static void run_drop(const char *entry) {
     close(marker);
 }
 
-static void runs_prune(const char *runs) {
+void run_folders_prune(const char *home) {
+    g_autofree char *runs = g_build_filename(home, HOME_RUNS, NULL);
     g_autoptr(GArray) numbers = runs_list(runs);
     for (size_t i = RUNS_KEPT; i < numbers->len; i++) {
         g_autofree char *entry =
@@ -155,9 +156,6 @@ static bool part_renew(const RunFolder *folder, const char *name, const char *pr
 
 bool run_folder_begin(RunFolder *folder, GError **error) {
     folder->begun = true;
-    g_autofree char *runs = folder->entry ? g_path_get_dirname(folder->entry) : NULL;
-    if (runs)
-        runs_prune(runs);
     return part_renew(folder, RUN_CONTAINERS, "c", error) &&
            part_renew(folder, RUN_JOBS, "", error);
 }

@@ -23,7 +23,7 @@ typedef struct {
  * no `home`, it is listed nowhere. */
 RunFolder *run_folder_reserve(const char *home, const char *out, GError **error);
 
-/* Clears an earlier run from it, and drops old runs from the home. */
+/* Clears an earlier run from it. */
 bool run_folder_begin(RunFolder *folder, GError **error);
 
 /* Also makes whatever else of the folder is missing. */
@@ -36,6 +36,8 @@ bool run_folder_is_linked(const char *path);
 
 /* One that never began leaves nothing of ours. */
 void run_folder_free(RunFolder *folder);
+
+void run_folders_prune(const char *home);
 
 /* The paths of the runs that the home lists, newest first. */
 GPtrArray *run_folders_list(const char *home);

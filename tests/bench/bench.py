@@ -30,7 +30,7 @@ def main(build: str, names: list[str]) -> int:
               ", ".join(f"{name} {str(how).lower()}" for name, how in enforced.items()))
         if enforced["memory"] == "watchdog":
             print("This host gives no cgroup, so these figures leave out what cgroups cost.")
-        for name in names or PARTS:
+        for name in dict.fromkeys(names or PARTS):
             folder = Path(scratch, name)
             folder.mkdir()
             os.environ.update(SKERRY_HOME=f"{folder}/home")
