@@ -16,7 +16,8 @@ skerry_library(runner
           report/line.c report/live.c report/markup.c report/merge.c report/outlet.c report/replay.c
           report/reports.c report/summary.c report/tail.c report/tallies.c report/text.c
           report/timeline.c report/waits.c
-          server/archive.c server/intake.c server/journal.c server/recovery.c server/seat.c
+          server/archive.c server/intake.c server/journal.c server/leeway.c
+          server/recovery.c server/seat.c
           server/server.c server/shape.c
           store/codec.c store/event_log.c store/event_reader.c store/history.c store/home.c
           store/record.c store/recorder.c store/run_folder.c store/spec.c store/state.c

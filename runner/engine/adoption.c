@@ -22,13 +22,6 @@ void keepers_flush(Keepers *keepers, bool stored) {
     }
 }
 
-bool keepers_would_launch(const Keepers *keepers) {
-    for (const GList *link = keepers->all.head; link; link = link->next)
-        if (((const Keeper *)link->data)->fateful && ((const Keeper *)link->data)->outbox->len)
-            return true;
-    return false;
-}
-
 bool keepers_are_greeting(const Keepers *keepers) {
     for (const GList *link = keepers->all.head; link; link = link->next)
         if (((const Keeper *)link->data)->greeting)

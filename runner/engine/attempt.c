@@ -1,4 +1,5 @@
 /* An attempt: one container, from its grant to its exit. */
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -16,7 +17,9 @@ static bool attempt_dispatch(Engine *engine, Allocation *allocation) {
         refusal_set(&error, 0, "%s", allocation->unwired);
     else if (engine->hooks.launch(engine->hooks.context, allocation, &error))
         return true;
-    Exit exit = exit_launch_failed(error, allocation->arena);
+    Exit exit = error->code == EOWNERDEAD
+                    ? exit_unmeasured(REASON_LOST, arena_copy(allocation->arena, error->message))
+                    : exit_launch_failed(error, allocation->arena);
     allocation->exit = arena_adopt(allocation->arena, g_memdup2(&exit, sizeof exit));
     g_queue_push_tail(&engine->ended, allocation);
     return false;

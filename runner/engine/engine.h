@@ -12,7 +12,8 @@ typedef struct {
     int64_t (*clock_ms)(void *context);
     /* Whether a task could ever be launched in a container like this one. May be NULL. */
     bool (*admit)(void *context, const Allocation *sample, GError **error);
-    /* On success, engine_exited must follow, and engine_started before it if it does start. */
+    /* On success, engine_exited must follow, and engine_started before it if it does start. A
+     * failure with the code EOWNERDEAD makes it lost. */
     bool (*launch)(void *context, Allocation *allocation, GError **error);
     void (*stop)(void *context, const Allocation *allocation, Stop stop);
     /* True if engine_paused will follow, unless it exits first. */

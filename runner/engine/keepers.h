@@ -67,9 +67,6 @@ void keepers_forget(Keepers *keepers, int64_t job_id);
 /* If nothing could be `stored`, only containers that run get theirs. */
 void keepers_flush(Keepers *keepers, bool stored);
 
-/* Whether one of those orders is a launch. */
-bool keepers_would_launch(const Keepers *keepers);
-
 /* Finds the keeper that an earlier server gave it to. The hooks are called later, from the loop. */
 void keepers_adopt(Keepers *keepers, Allocation *allocation, bool rebooted);
 

@@ -33,6 +33,8 @@ static bool on_launch(void *context, Allocation *allocation, GError **error) {
     if (rig->input_start >= 0)
         lseek(STDIN_FILENO, rig->input_start, SEEK_SET);
     allocation->dir = plan_dir(allocation);
+    if (rig->permit && !rig->permit(rig->service.context, allocation, error))
+        return false;
     Task task = *allocation->task;
     if (task.test && !task.command &&
         !(task.command = ctest_find_command(allocation->job, &task, allocation->arena, error)))

@@ -15,6 +15,8 @@ typedef struct {
     int64_t origin_us;
     off_t input_start; /* where our input is rewound to for each launch; or -1 */
     bool rebooted;     /* since the containers that it adopts were launched */
+    /* Asked before each launch, with the service's context. May be NULL. */
+    bool (*permit)(void *context, const Allocation *allocation, GError **error);
 
     uv_loop_t loop;
     uv_timer_t timer;

@@ -30,20 +30,18 @@ static void passage_write(Server *server, Passage *passage) {
                            pwrite(fd, passage->text->str, passage->text->len, passage->place) !=
                                (ssize_t)passage->text->len &&
                            (errno == ENOSPC || errno == EDQUOT);
-    server->published = server->unpublished ? server->published : passage->seq;
+    server->published = MAX(server->published, server->unpublished ? 0 : passage->seq);
     close(fd);
     g_string_truncate(passage->text, 0);
 }
 
-void archive_publish(Server *server) {
-    sqlite3_stmt *rows =
-        state_ask(server->state,
-                  "SELECT seq, line, place, folder FROM events CROSS JOIN jobs ON jobs.id = "
-                  "job CROSS JOIN runs ON runs.id = run WHERE seq > ? ORDER BY seq",
-                  "i", server->published);
+#define LINES                                                                                      \
+    "SELECT seq, line, place, folder FROM events CROSS JOIN jobs ON jobs.id = job CROSS JOIN "     \
+    "runs ON runs.id = run "
+
+static void lines_publish(Server *server, sqlite3_stmt *rows) {
     g_autoptr(GString) text = g_string_new(NULL);
     Passage passage = {.text = text};
-    server->unpublished = false;
     while (state_step(server->state, rows)) {
         off_t place = sqlite3_column_int64(rows, 2);
         if (g_strcmp0(passage.folder, row_text(rows, 3)) != 0 || text->len > PASSAGE_MOST_BYTES ||
@@ -55,6 +53,23 @@ void archive_publish(Server *server) {
         passage.seq = sqlite3_column_int64(rows, 0);
     }
     passage_write(server, &passage);
+}
+
+void archive_rewrite(Server *server) {
+    State *state = server->state;
+    sqlite3_stmt *rows = state_ask(state, "SELECT folder FROM runs WHERE open > 0", "");
+    while (state_step(state, rows)) {
+        g_autofree char *path = g_build_filename(row_text(rows, 0), RUN_EVENTS, NULL);
+        close(open(path, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    }
+    lines_publish(server, state_ask(state, LINES "WHERE open > 0 AND seq <= ? ORDER BY seq", "i",
+                                    server->published));
+}
+
+void archive_publish(Server *server) {
+    server->unpublished = false;
+    lines_publish(server, state_ask(server->state, LINES "WHERE seq > ? ORDER BY seq", "i",
+                                    server->published));
     server->unpublished |= !state_check(server->state, NULL);
     server->published = server->unpublished ? server->published : server->seq;
 }

@@ -94,7 +94,9 @@ static void facts_store(const Server *server) {
 static bool changes_store(Server *server) {
     State *state = server->state;
     g_clear_error(&server->trouble);
-    state_begin(state, keepers_would_launch(server->rig.host->keepers));
+    state_begin(state, server->leeway.due);
+    if (server->leeway.due)
+        leeway_store(server);
     if (!server->introduced)
         facts_store(server);
     Mark mark = {0};
@@ -123,7 +125,8 @@ static bool news_forget(Server *server) {
 
 /* A full disk may have room again once the log of changes has been emptied. */
 bool journal_store(Server *server) {
-    bool changed = !server->introduced || server->trouble || snapshot_is_due(server->rig.engine);
+    bool changed = !server->introduced || server->trouble || server->leeway.due ||
+                   snapshot_is_due(server->rig.engine);
     if (changed && !changes_store(server)) {
         state_scrub(server->state);
         keepers_flush(server->rig.host->keepers, false);
@@ -132,6 +135,9 @@ bool journal_store(Server *server) {
     keepers_flush(server->rig.host->keepers, true);
     bool starting = !server->introduced;
     server->introduced = true;
+    server->leeway.due = false;
+    if (starting && server->rig.rebooted)
+        archive_rewrite(server);
     snapshot_settle(server->rig.engine);
     for (size_t i = 0; i < server->news->len; i++)
         server->unscrubbed |= g_array_index(server->news, News, i).result != NULL;

@@ -89,7 +89,7 @@ bool recovery_load(Server *server, GError **error) {
         "");
     while (state_step(state, rows))
         damaged = damaged ?: job_load(server, rows, fresh) ? 0 : sqlite3_column_int64(rows, 0);
-    bool sound = !damaged && (own > 0 || (!own && !server->seq)) &&
+    bool sound = !damaged && leeway_load(server) && (own > 0 || (!own && !server->seq)) &&
                  parts_load(server, 0, NULL, PART_STRIKES, PART_STRIKES) >= 0;
     bool changed = cluster_has_changed(server);
     g_autofree char *what =

@@ -92,12 +92,14 @@ static void server_loop(Server *server) {
         engine_schedule(rig->engine);
         if (listener_serve(rig->listener))
             continue;
+        leeway_review(server);
         bool stored = server_store(server);
         bool more = listener_send(rig->listener);
         if (server->ending == ENDING_LEAVE ||
             (server->ending && !control_count_running(rig->engine)))
             break;
-        bool owing = !stored || server->unpublished || server->unscrubbed || server->absent->len;
+        bool owing = !stored || server->unpublished || server->unscrubbed || server->absent->len ||
+                     server->leeway.noted.job_id;
         rig_wait(rig, more ? 0 : owing ? RETRY_MS : -1);
     }
     if (server->ending != ENDING_LEAVE || !control_count_running(rig->engine))
@@ -128,16 +130,20 @@ bool server_run(const char *home, Cluster *cluster, Shape shape, int *signal, GE
     g_autoptr(GHashTable) entries =
         g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
     g_autoptr(GArray) absent = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GArray) suspects = g_array_new(false, false, sizeof(Stretch));
     g_autoptr(GArray) news = journal_new();
-    Server server = {
-        {journal_add, {NULL, &server, on_read, intake_adopt, SERVER_METHODS}, .input_start = -1},
-        home,
-        arena_adopt(arena, seat_folder(home)),
-        cluster,
-        shape,
-        .entries = entries,
-        absent,
-        .news = news};
+    Server server = {{journal_add,
+                      {NULL, &server, on_read, intake_adopt, SERVER_METHODS},
+                      .input_start = -1,
+                      .permit = leeway_permit},
+                     home,
+                     arena_adopt(arena, seat_folder(home)),
+                     cluster,
+                     shape,
+                     .entries = entries,
+                     absent,
+                     .leeway.suspects = suspects,
+                     .news = news};
     if (!seat_take(server.folder, error) || !rig_open(&server.rig, error))
         return false;
     bool open = server_open(&server, cluster, arena, error);

@@ -22,6 +22,23 @@ typedef struct {
     Job *job;
 } Entry;
 
+/* First attempts of a job's copies: those of these indices, in the tasks at these places. */
+typedef struct {
+    int64_t job_id; /* 0 if it is empty */
+    int64_t place;
+    int64_t places;
+    int64_t index;
+    int64_t indices;
+} Stretch;
+
+typedef struct {
+    GArray *suspects;    /* of Stretch: what may have run before a power cut */
+    Stretch noted;       /* what may start without a wait for the disk */
+    bool due;            /* the next transaction must wait for it */
+    int64_t last_job_id; /* of the last launch */
+    int64_t last_ms;
+} Leeway;
+
 typedef struct {
     Rig rig;
     const char *home;
@@ -33,6 +50,7 @@ typedef struct {
     GArray *absent;      /* of ids: the jobs of outside drivers that have yet to call again */
     int64_t absent_ms;   /* when they are given up */
     Ending ending;
+    Leeway leeway;
     GError *trouble; /* why nothing can be stored at present */
 
     GArray *news;      /* the events that are yet to be stored */
@@ -61,8 +79,18 @@ void journal_add(void *context, const Event *event);
  * again. */
 bool journal_store(Server *server);
 
+/* In leeway.c. The first is asked before each launch. */
+bool leeway_permit(void *context, const Allocation *allocation, GError **error);
+void leeway_review(Server *server);
+void leeway_store(const Server *server);
+bool leeway_load(Server *server);
+
 /* In archive.c: the runs' folders. */
 void archive_publish(Server *server);
+
+/* Those files are never synced, so after a reboot an unfinished run's is written afresh. */
+void archive_rewrite(Server *server);
+
 void archive_prune(Server *server);
 
 /* In recovery.c. The first sets the clock. Neither writes anything. */

@@ -1,4 +1,5 @@
 """What survives the end of a server."""
+import contextlib
 import json
 import os
 import random
@@ -224,6 +225,41 @@ def test_on_a_full_disk_new_work_is_refused_and_nothing_is_lost(isolating, serve
     isolating.write("seen", "")
     assert run.finish().out.split() == [b"1", b"2", b"refused", b"3"] and run.status == 0, run.err
     assert ran(isolating) == {"1.0": 1, "2.0": 1}
+
+
+def test_a_power_cut_repeats_no_launch_that_had_yet_to_reach_the_disk(skerry, server):
+    """The disk is as it was at an earlier moment, when the last few launches were only noted."""
+    pid = server.start("-j1", "--budget-memory=512M").pid
+    server.sh(ONCE + f"[ ! -e cut$SKERRY_INDEX ] || kill -KILL {pid}", "-n1000")
+    disk = skerry.folder / "disk"
+
+    def last_noted():
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: state(pid) == "T")
+        shutil.rmtree(disk, ignore_errors=True)
+        shutil.copytree(server.folder, disk, ignore=lambda _, names: [
+            name for name in names if name not in ("state.db", "state.db-wal")])
+        with contextlib.closing(sqlite3.connect(disk / "state.db")) as database, database:
+            database.execute("UPDATE facts SET value = 'another' WHERE name = 'boot'")
+            noted = json.loads(dict(database.execute("SELECT * FROM facts"))["leeway"])
+        last = noted[0].get("index", 0) + noted[0]["indices"] - 1 if noted else 0
+        if last > len(ran(skerry)) + 3:
+            skerry.write(f"cut{last}", "")
+        os.kill(pid, signal.SIGCONT)
+        return (skerry.folder / f"cut{last}").exists() and last
+    skerry.await_files("ran")
+    last = wait_for(last_noted)
+    server.run.finish()
+    skerry.await_clean()
+    for path in [*server.folder.glob("state.db*"), *server.folder.glob("keepers/*")]:
+        path.unlink()
+    shutil.copy(disk / "state.db", server.folder)
+    server.start().ask("wait", status=1)
+    lost = [event["index"] for event in server.events("exited", reason="lost")]
+    assert ran(skerry) == {f"1.{index}": 1 for index in range(1000)}
+    assert 3 <= len(lost) <= 32 and lost[-1] == last
+    [job] = server.ask("report", "--json", "--run", server.folder / "runs/1")
+    assert len(job["copies"]) == 1000
 
 
 def spoil_newer(path):
