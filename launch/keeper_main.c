@@ -37,6 +37,7 @@ typedef struct {
     GError *setup_error;
     Group *group;
     int ruleset;
+    bool has_network;
     Arena *launch_arena;
     Launch launch;
     Container *container;
@@ -85,7 +86,17 @@ static void keeper_report(Keeper *keeper, Exit exit) {
     g_clear_pointer(&keeper->launch_arena, arena_free);
 }
 
+/* A keeper of strict containers has no other kind, so it can stay in their network. */
+static void keeper_lend_network(Keeper *keeper) {
+    if (keeper->setup.sandbox != SANDBOX_STRICT || keeper->launch.networked || keeper->setup_error)
+        return;
+    if (loopback_renew(keeper->has_network) < 0)
+        error_set_errno(&keeper->setup_error, "cannot make its private network");
+    keeper->has_network = keeper->launch.networked = true;
+}
+
 static void keeper_launch(Keeper *keeper) {
+    keeper_lend_network(keeper);
     const Launch *launch = &keeper->launch;
     message_append(g_byte_array_set_size(keeper->story, 0),
                    &(Message){MESSAGE_HOLDING, .container = launch->container});

@@ -145,6 +145,19 @@ int loopback_join(Loopback loopback) {
     return result;
 }
 
+static bool loopback_is_unused(void) {
+    Page devices;
+    pseudofile_read("/proc/self/net", "dev", &devices);
+    return page_number(&devices, "    lo:") == 0;
+}
+
+int loopback_renew(bool have) {
+    if (have && loopback_is_unused())
+        return 0;
+    Namespaces namespaces = namespaces_plan(ISOLATION_NETWORK, false);
+    return unshare(namespaces.flags) ?: namespaces_enter(&namespaces);
+}
+
 static void probe_run(const Namespaces *namespaces, Isolation isolation, int report) {
     GError *error = NULL;
     if (namespaces_enter(namespaces) < 0)

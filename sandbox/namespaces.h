@@ -35,6 +35,10 @@ void loopback_close(Loopback loopback);
 /* For good, and closes it. Like a system call. */
 int loopback_join(Loopback loopback);
 
+/* Moves us, for good, to a private network that is as new. Making one is slow, so the one that we
+ * `have` is kept if it has carried no packet. Like a system call. */
+int loopback_renew(bool have);
+
 /* Tries it in a child. The error is the cause. */
 bool namespaces_probe(Isolation isolation, GError **error);
 

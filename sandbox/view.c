@@ -39,8 +39,7 @@ typedef struct {
     int fd;
 } Kept;
 
-bool view_check_writable(const char *path, GError **error) {
-    g_autofree char *real = realpath(path, NULL);
+static bool real_check(const char *real, GError **error) {
     g_autofree char *folder = g_strconcat(real ?: "", "/", NULL);
     if (real && (g_str_equal(real, "/") || g_str_has_prefix(folder, "/proc/") ||
                  g_str_has_prefix(folder, "/sys/") || g_str_equal(real, "/dev") ||
@@ -49,10 +48,15 @@ bool view_check_writable(const char *path, GError **error) {
     return true;
 }
 
+bool view_check_writable(const char *path, GError **error) {
+    g_autofree char *real = realpath(path, NULL);
+    return real_check(real, error);
+}
+
 static bool path_keep(GArray *kept, const char *path, Arena *arena, GError **error) {
-    if (!view_check_writable(path, error))
-        return false;
     Kept tree = {arena_adopt(arena, realpath(path, NULL)), -1};
+    if (tree.path && !real_check(tree.path, error))
+        return false;
     if (!tree.path || (tree.fd = open_tree(AT_FDCWD, tree.path,
                                            OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)) < 0)
         return error_set_errno(error, "cannot make %s writable", path);

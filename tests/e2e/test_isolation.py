@@ -98,3 +98,15 @@ def test_where_there_are_no_namespaces_the_run_is_refused_with_the_remedy(strict
     run = strict.run("-e", "ASAN_OPTIONS=detect_leaks=0", "sh", "-c",
                      f'SKERRY_HOME=$TMPDIR/home "$0" run {option} echo ran', SKERRY)
     assert (run.status, run.out) == (125, b"") and "To get it, give the outer run" in run.err
+
+
+def test_a_strict_container_finds_no_trace_of_the_last_in_its_network(isolating):
+    """The first leaves a connection waiting on the port, which would stop a plain bind."""
+    run = isolating.run("--sandbox=strict", "-j1", "-n3", "/usr/bin/python3", "-c", """if True:
+        import socket
+        listener = socket.socket()
+        listener.bind(("127.0.0.1", 8080))
+        listener.listen()
+        caller = socket.create_connection(("127.0.0.1", 8080))
+        listener.accept()[0].close()""")
+    assert run.counts == {"passed": 3}
