@@ -83,14 +83,16 @@ static const char *key_make(const Launch *launch, const Task *task, Arena *arena
     return arena_adopt(arena, g_string_free(key, false));
 }
 
-/* A host that is killed would leave the file of its counters in /tmp. */
+/* Profiling for the second compiler would be a quarter of the time of small tasks. A host that is
+ * killed would leave the file of its counters in /tmp. */
 static bool java_plan(Launch *launch, const char *helpers, Arena *arena, GError **error) {
     JavaCall call;
     if (!jvm_split(launch->command, &call, arena, error))
         return false;
     const char *classpath = call.classpath ?: launch_variable(launch, "CLASSPATH") ?: ".";
+    Strings first = (const char *[]){*call.options, "-XX:TieredStopAtLevel=1", NULL};
     launch->thread.host =
-        arena_join(arena, call.options,
+        arena_join(arena, arena_join(arena, first, call.options + 1),
                    (const char *[]){"-XX:+PerfDisableSharedMem", "-jar",
                                     arena_printf(arena, "%s/" JVM_HOST, helpers), NULL});
     launch->thread.call =

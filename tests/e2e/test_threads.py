@@ -122,6 +122,27 @@ def test_the_keys_of_jvm_reach_the_task(skerry):
     assert run.exits["d"]["reason"] == "launch-failed" and "Absent" in run.exits["d"]["message"]
 
 
+def test_a_jar_that_changes_is_read_again(skerry):
+    need("javac")
+    for word in "old", "new":
+        skerry.write("p/A.java", f"""package p; public class A {{
+            public static void main(String[] args) {{
+                System.out.print("{word}" + A.class.getPackage().getImplementationVersion());
+            }} }}""")
+        skerry.write("manifest", "Implementation-Version: 1\n")
+        subprocess.run(f"javac p/A.java && jar cfm {word}.jar manifest p/A.class", shell=True,
+                       cwd=skerry.folder, check=True)
+    run = skerry.job("""
+        defaults: {container: thread, memory: 256M}
+        tasks:
+          - {name: a, count: 4, jvm: {main: p.A, classpath: [old.jar]}}
+          - {name: b, after: a, container: process, command: cp new.jar old.jar}
+          - {name: c, after: b, jvm: {main: p.A, classpath: [old.jar]}}""", "-j1",
+                     "--budget-memory=1G")
+    assert len({event["pid"] for event in run.events("started")}) == 2
+    assert (run.printed("a"), run.printed("c")) == ("old1", "new1")
+
+
 @both
 def test_the_strict_sandbox_holds(isolating, kind):
     _, exits = in_turn(isolating, kind, "write outside", "write ${SKERRY_DIR}/a",

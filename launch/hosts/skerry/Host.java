@@ -9,7 +9,7 @@ import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.Charset;
-import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /**
@@ -26,9 +26,11 @@ public final class Host {
   private final Jdk jdk = new Jdk();
   private final DataInputStream orders;
   private final OutputStream replies;
+  private final List<Thread> before = Jdk.threads();
+  private Task task;
 
   private Host() throws ReflectiveOperationException {
-    FileDescriptor keeper = Jdk.descriptor(DESCRIPTOR);
+    FileDescriptor keeper = jdk.descriptor(DESCRIPTOR);
     orders = new DataInputStream(new FileInputStream(keeper));
     replies = new FileOutputStream(keeper);
   }
@@ -52,26 +54,23 @@ public final class Host {
     }
     bytes = new byte[ByteBuffer.wrap(bytes).getInt()];
     orders.readFully(bytes);
-    List<String> fields = new ArrayList<>();
-    for (int start = 0, end = 0; end < bytes.length; end++) {
-      if (bytes[end] == 0) {
-        fields.add(new String(bytes, start, end - start, charset));
-        start = end + 1;
-      }
-    }
-    return fields;
+    List<String> fields = Arrays.asList(new String(bytes, charset).split("\0", -1));
+    return fields.subList(0, fields.size() - 1);
   }
 
   /** What can't be undone ends the host as the end of main would, with the shutdown hooks. */
   private int serve(List<String> order) throws Exception {
     String classpath = order.get(3);
     int divide = 4 + order.subList(4, order.size()).indexOf("");
-    List<Thread> before = Jdk.threads();
     jdk.enter(order.get(1), classpath, order.subList(4, divide));
-    Task task = new Task(classpath, order.subList(divide + 1, order.size()));
+    task = new Task(classpath, order.subList(divide + 1, order.size()), task);
     Thread thread = new Thread(task, "main");
     thread.start();
-    boolean leaked = !awaitThreads(thread, before, Long.parseLong(order.get(2)));
+    while (thread.isAlive()) {
+      join(thread, 0);
+    }
+    boolean alone = Jdk.threads().equals(before);
+    boolean leaked = !alone && !awaitThreads(Long.parseLong(order.get(2)));
     jdk.flush();
     if (task.failure() != null) {
       replies.write(((char) FAILED + task.failure()).getBytes(charset));
@@ -80,7 +79,7 @@ public final class Host {
     if (leaked) {
       replies.write(LEAKED);
     }
-    if (!before.containsAll(Jdk.threads()) || task.hurtJvm() || !jdk.leave()) {
+    if (!(alone || before.containsAll(Jdk.threads())) || task.hurtJvm() || !jdk.leave()) {
       System.exit(task.code());
     }
     task.close();
@@ -89,12 +88,9 @@ public final class Host {
   }
 
   /** As java does, it waits for threads that are no daemons; but only for the grace. */
-  private static boolean awaitThreads(Thread main, List<Thread> before, long graceMs) {
-    while (main.isAlive()) {
-      join(main, 0);
-    }
+  private boolean awaitThreads(long graceMs) {
     long began = System.nanoTime();
-    for (Thread other = straggler(before); other != null; other = straggler(before)) {
+    for (Thread other = straggler(); other != null; other = straggler()) {
       long leftMs = graceMs - (System.nanoTime() - began) / 1_000_000;
       if (leftMs <= 0) {
         return false;
@@ -104,7 +100,7 @@ public final class Host {
     return true;
   }
 
-  private static Thread straggler(List<Thread> before) {
+  private Thread straggler() {
     for (Thread thread : Jdk.threads()) {
       if (!thread.isDaemon() && !before.contains(thread)) {
         return thread;

@@ -5,12 +5,12 @@ import java.io.BufferedOutputStream;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
+import java.io.InputStream;
 import java.io.PrintStream;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.charset.Charset;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
@@ -28,7 +28,7 @@ final class Jdk {
   private final Locale locale = Locale.getDefault();
   private final Locale display = Locale.getDefault(Locale.Category.DISPLAY);
   private final Locale format = Locale.getDefault(Locale.Category.FORMAT);
-  private final List<String> variables = new ArrayList<>();
+  private final Constructor<FileDescriptor> descriptors;
   private final Map<String, String> environment;
   private final Map<?, ?> hooks;
   private final Object[] slots;
@@ -36,7 +36,11 @@ final class Jdk {
   private final Field factory;
   private final Method findLoaded;
   private final Object manager;
-  private String firstTmp;
+  private int ownLibraries;
+  private String tmp;
+  private List<String> variables = List.of();
+  private volatile boolean closed = true;
+  private InputStream in;
   private PrintStream out;
   private PrintStream err;
 
@@ -56,6 +60,8 @@ final class Jdk {
     factory = field("java.net.URL", "factory");
     findLoaded = ClassLoader.class.getDeclaredMethod("findLoadedClass", String.class);
     findLoaded.setAccessible(true);
+    descriptors = FileDescriptor.class.getDeclaredConstructor(int.class);
+    descriptors.setAccessible(true);
     manager = securityManager();
   }
 
@@ -75,10 +81,8 @@ final class Jdk {
         field("java.lang.ProcessEnvironment", "theEnvironment").get(null));
   }
 
-  static FileDescriptor descriptor(int number) throws ReflectiveOperationException {
-    Constructor<FileDescriptor> maker = FileDescriptor.class.getDeclaredConstructor(int.class);
-    maker.setAccessible(true);
-    return maker.newInstance(number);
+  FileDescriptor descriptor(int number) throws ReflectiveOperationException {
+    return descriptors.newInstance(number);
   }
 
   static List<Thread> threads() {
@@ -97,46 +101,70 @@ final class Jdk {
     FileOutputStream file = new FileOutputStream(descriptor) {
       @Override
       public void close() {
-        // The next task needs it.
+        closed = true;
       }
     };
-    return new PrintStream(new BufferedOutputStream(file, 512), true,
+    return new PrintStream(new BufferedOutputStream(file), true,
         encoding == null ? Charset.defaultCharset() : Charset.forName(encoding));
   }
 
-  /** Gives a task what it would find in a new JVM. Each of its own variables is NAME=VALUE. */
-  void enter(String tmp, String classpath, List<String> own) throws ReflectiveOperationException {
-    Properties fresh = (Properties) properties.clone();
-    fresh.setProperty("java.class.path", classpath);
-    firstTmp = firstTmp == null ? tmp : firstTmp;
-    fresh.replace(TMP, firstTmp, tmp);
-    for (String name : variables) {
-      environment.remove(name);
+  /** A task can close these, but not the descriptors beneath. */
+  private void renewStreams() throws ReflectiveOperationException {
+    in = new BufferedInputStream(new FileInputStream(descriptor(0)) {
+      @Override
+      public void close() {
+        closed = true;
+      }
+    });
+    out = stream(descriptor(1), "stdout.encoding");
+    err = stream(descriptor(2), "stderr.encoding");
+    closed = false;
+  }
+
+  private void set(String setting) {
+    String name = setting.substring(0, setting.indexOf('='));
+    String value = setting.substring(name.length() + 1);
+    environment.put(name, value);
+    if (name.startsWith("SKERRY_")) {
+      properties.put(name, value);
     }
-    variables.clear();
-    for (String setting : own) {
+  }
+
+  /** Each is NAME=VALUE. Most are as the last task's, in the same place. */
+  private void vary(List<String> own) {
+    boolean alike = own.size() == variables.size();
+    for (int i = 0; alike && i < own.size(); i++) {
+      alike = own.get(i).regionMatches(0, variables.get(i), 0, own.get(i).indexOf('=') + 1);
+    }
+    for (String setting : alike ? List.<String>of() : variables) {
       String name = setting.substring(0, setting.indexOf('='));
-      String value = setting.substring(name.length() + 1);
-      variables.add(name);
-      environment.put(name, value);
-      if (name.startsWith("SKERRY_")) {
-        fresh.setProperty(name, value);
+      environment.remove(name);
+      properties.remove(name);
+    }
+    for (int i = 0; i < own.size(); i++) {
+      if (!alike || !variables.get(i).equals(own.get(i))) {
+        set(own.get(i));
       }
     }
-    System.setProperties(fresh);
+    variables = own;
+  }
+
+  /** Gives a task what it would find in a new JVM. */
+  void enter(String ownTmp, String classpath, List<String> own) throws Exception {
+    vary(own);
+    properties.put("java.class.path", classpath);
+    properties.replace(TMP, tmp == null ? ownTmp : tmp, ownTmp);
+    tmp = ownTmp;
+    System.setProperties((Properties) properties.clone());
     Locale.setDefault(locale);
     Locale.setDefault(Locale.Category.DISPLAY, display);
     Locale.setDefault(Locale.Category.FORMAT, format);
     TimeZone.setDefault(null);
     Thread.setDefaultUncaughtExceptionHandler(null);
-    System.setIn(new BufferedInputStream(new FileInputStream(descriptor(0)) {
-      @Override
-      public void close() {
-        // The same.
-      }
-    }, 512));
-    out = stream(descriptor(1), "stdout.encoding");
-    err = stream(descriptor(2), "stderr.encoding");
+    if (closed || out.checkError() || err.checkError()) {
+      renewStreams();
+    }
+    System.setIn(in);
     System.setOut(out);
     System.setErr(err);
   }
@@ -148,11 +176,12 @@ final class Jdk {
 
   /** False if a task has left what another would trip over, or what is due at the JVM's end. */
   boolean leave() throws ReflectiveOperationException {
-    for (Object library : libraries.toArray()) {
+    for (Object library : libraries.size() == ownLibraries ? List.of() : List.copyOf(libraries)) {
       if (!library.toString().startsWith(properties.getProperty("java.home"))) {
         return false;
       }
     }
+    ownLibraries = libraries.size();
     return hooks.isEmpty() && slots[DELETE_ON_EXIT_SLOT] == null && factory.get(null) == null
         && findLoaded.invoke(ClassLoader.getPlatformClassLoader(), "java.sql.DriverManager") == null
         && securityManager() == manager

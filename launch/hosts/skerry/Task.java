@@ -1,27 +1,24 @@
 package skerry;
 
-import java.io.File;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
-import java.net.URL;
 import java.net.URLClassLoader;
-import java.util.ArrayList;
 import java.util.List;
-import java.util.jar.JarFile;
-import java.util.jar.Manifest;
 
 /** One call of a main, with a class loader of its own. */
 final class Task implements Runnable {
   private final String classpath;
   private final List<String> words;
+  private Classpath path;
   private URLClassLoader loader;
   private String failure;
   private Throwable uncaught;
 
   /** The first word is the main class, or is empty if the classpath is a jar that names it. */
-  Task(String classpath, List<String> words) {
+  Task(String classpath, List<String> words, Task last) {
+    path = last == null ? null : last.path;
     this.classpath = classpath;
     this.words = words;
   }
@@ -45,8 +42,9 @@ final class Task implements Runnable {
   private Method find() {
     String name = words.get(0);
     try {
-      loader = new URLClassLoader(name.isEmpty() ? new URL[] {url(classpath)} : urls());
-      name = name.isEmpty() ? mainOfJar() : name.replace('/', '.');
+      path = Classpath.of(classpath, name.isEmpty(), path);
+      loader = path.newLoader();
+      name = name.isEmpty() ? path.mainOf() : name.replace('/', '.');
       Method main = Class.forName(name, false, loader).getMethod("main", String[].class);
       if (!Modifier.isStatic(main.getModifiers())) {
         throw new NoSuchMethodException();
@@ -61,38 +59,6 @@ final class Task implements Runnable {
       failure = "cannot load " + (name.isEmpty() ? classpath : name) + ": " + problem;
     }
     return null;
-  }
-
-  private String mainOfJar() throws IOException {
-    try (JarFile jar = new JarFile(classpath)) {
-      Manifest manifest = jar.getManifest();
-      String name = manifest == null ? null : manifest.getMainAttributes().getValue("Main-Class");
-      if (name == null) {
-        throw new IOException("its manifest has no Main-Class");
-      }
-      return name.trim();
-    }
-  }
-
-  private static URL url(String path) throws IOException {
-    return new File(path).getAbsoluteFile().toURI().toURL();
-  }
-
-  private URL[] urls() throws IOException {
-    List<URL> urls = new ArrayList<>();
-    for (String entry : classpath.split(":", -1)) {
-      if (!entry.equals("*") && !entry.endsWith("/*")) {
-        urls.add(url(entry));
-        continue;
-      }
-      File[] files = new File(entry).getAbsoluteFile().getParentFile().listFiles();
-      for (File file : files == null ? new File[0] : files) {
-        if (file.getName().endsWith(".jar") || file.getName().endsWith(".JAR")) {
-          urls.add(url(file.getPath()));
-        }
-      }
-    }
-    return urls.toArray(new URL[0]);
   }
 
   /** Why it could not be called; or null. */
@@ -111,5 +77,6 @@ final class Task implements Runnable {
 
   void close() throws IOException {
     loader.close();
+    loader = null;
   }
 }

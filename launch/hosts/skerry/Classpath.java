@@ -1,0 +1,195 @@
+package skerry;
+
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.security.CodeSource;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.jar.JarFile;
+import java.util.jar.Manifest;
+
+/**
+ * Gives each task a new class loader. While a classpath has only jars, and none has changed, the
+ * bytes of its classes are kept, since opening a jar is most of what a small task costs.
+ */
+final class Classpath {
+  private static final int KEPT_MOST_BYTES = 1 << 20;
+
+  private final String text;
+  private final List<Path> jars = new ArrayList<>();
+  private final URL[] urls;
+  private final List<Object> stamp;
+  private final Map<String, Kept> kept = new ConcurrentHashMap<>();
+  private final AtomicInteger keptBytes = new AtomicInteger();
+  private String main;
+  private int loaders;
+
+  private Classpath(String text, List<File> files) throws IOException {
+    this.text = text;
+    urls = new URL[files.size()];
+    for (int i = 0; i < urls.length; i++) {
+      urls[i] = files.get(i).toURI().toURL();
+      jars.add(files.get(i).toPath());
+    }
+    stamp = stamp();
+  }
+
+  /** Returns the last one, which may be null, if that is the same. */
+  static Classpath of(String text, boolean jar, Classpath last) throws IOException {
+    if (last != null && last.text.equals(text) && last.stamp != null
+        && last.stamp.equals(last.stamp())) {
+      return last;
+    }
+    return new Classpath(text, jar ? List.of(new File(text).getAbsoluteFile()) : expand(text));
+  }
+
+  /** Null unless all are jars. */
+  private List<Object> stamp() {
+    List<Object> marks = new ArrayList<>();
+    if (text.contains("*")) {
+      marks.addAll(expand(text));
+    }
+    for (Path jar : jars) {
+      BasicFileAttributes status;
+      try {
+        status = Files.readAttributes(jar, BasicFileAttributes.class);
+      } catch (IOException missing) {
+        return null;
+      }
+      if (!status.isRegularFile()) {
+        return null;
+      }
+      marks.add(status.fileKey());
+      marks.add(status.lastModifiedTime());
+      marks.add(status.size());
+    }
+    return marks;
+  }
+
+  private static List<File> expand(String text) {
+    List<File> files = new ArrayList<>();
+    for (String entry : text.split(":", -1)) {
+      File file = new File(entry).getAbsoluteFile();
+      if (!file.getName().equals("*")) {
+        files.add(file);
+        continue;
+      }
+      File[] found = file.getParentFile().listFiles();
+      for (File jar : found == null ? new File[0] : found) {
+        if (jar.getName().endsWith(".jar") || jar.getName().endsWith(".JAR")) {
+          files.add(jar);
+        }
+      }
+    }
+    return files;
+  }
+
+  /** For a classpath that is one jar. */
+  String mainOf() throws IOException {
+    if (main == null) {
+      try (JarFile jar = new JarFile(text)) {
+        Manifest manifest = jar.getManifest();
+        main = manifest == null ? null : manifest.getMainAttributes().getValue("Main-Class");
+      }
+    }
+    if (main == null) {
+      throw new IOException("its manifest has no Main-Class");
+    }
+    return main.trim();
+  }
+
+  URLClassLoader newLoader() {
+    return new Loader(this, stamp != null && loaders++ > 0);
+  }
+
+  /** What it takes to define a class again. */
+  private static final class Kept {
+    private byte[] bytes;
+    private CodeSource source;
+    private String[] titles;
+  }
+
+  /** As its parent class in all but speed. */
+  private static final class Loader extends URLClassLoader {
+    static {
+      registerAsParallelCapable();
+    }
+
+    private final Classpath path;
+    private final boolean keeps;
+
+    Loader(Classpath path, boolean keeps) {
+      super(path.urls);
+      this.path = path;
+      this.keeps = keeps;
+    }
+
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+      Kept known = path.kept.get(name);
+      if (known == null) {
+        return name.startsWith("java.")
+            ? getParent().loadClass(name) : super.loadClass(name, resolve);
+      }
+      synchronized (getClassLoadingLock(name)) {
+        Class<?> loaded = findLoadedClass(name);
+        return loaded != null ? loaded : define(name, known);
+      }
+    }
+
+    private Class<?> define(String name, Kept known) {
+      String[] titles = known.titles;
+      String owner = name.substring(0, Math.max(name.lastIndexOf('.'), 0));
+      if (titles != null && getDefinedPackage(owner) == null) {
+        try {
+          definePackage(owner, titles[0], titles[1], titles[2], titles[3], titles[4], titles[5],
+              null);
+        } catch (IllegalArgumentException byAnotherThread) {
+          return define(name, known);
+        }
+      }
+      return defineClass(name, known.bytes, 0, known.bytes.length, known.source);
+    }
+
+    @Override
+    protected Class<?> findClass(String name) throws ClassNotFoundException {
+      Class<?> found = super.findClass(name);
+      if (keeps && path.keptBytes.get() < KEPT_MOST_BYTES) {
+        keep(found);
+      }
+      return found;
+    }
+
+    /** Not from a jar that only a manifest names, which has no stamp. */
+    private void keep(Class<?> found) {
+      Kept known = new Kept();
+      known.source = found.getProtectionDomain().getCodeSource();
+      Package of = found.getPackage();
+      if (of.isSealed() || !Arrays.asList(path.urls).contains(known.source.getLocation())) {
+        return;
+      }
+      known.titles = of.getName().isEmpty() ? null : new String[] {
+          of.getSpecificationTitle(), of.getSpecificationVersion(), of.getSpecificationVendor(),
+          of.getImplementationTitle(), of.getImplementationVersion(), of.getImplementationVendor()};
+      try (InputStream in = getResourceAsStream(found.getName().replace('.', '/') + ".class")) {
+        known.bytes = in == null ? null : in.readAllBytes();
+      } catch (IOException unreadable) {
+        return;
+      }
+      if (known.bytes != null) {
+        path.keptBytes.addAndGet(known.bytes.length);
+        path.kept.put(found.getName(), known);
+      }
+    }
+  }
+}
