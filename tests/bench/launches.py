@@ -115,7 +115,7 @@ def output(skerry: str, folder: Path) -> bool:
         return took
     ours, theirs = medians(
         lambda: timed(skerry, "run", "--output=none", "--log-max=2G", f"--out={out}", *task),
-        lambda: timed("sh", "-c", '"$@" | cat >"$0"', f"{out}/file", *task))
+        lambda: timed("sh", "-c", '"$@" | cat >"$0"', f"{out}/file", *task), rounds=15)
     return ratio_row("a task that writes 1 GB", ours, "cat to a file", theirs, 1.3)
 
 
