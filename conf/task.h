@@ -64,6 +64,8 @@ typedef struct {
     Strings command;  /* NULL if `jvm` says what to run, or if a test's program is missing */
     Jvm jvm;
     int64_t count;
+    int64_t first_index; /* if it is a slice of a task with more copies */
+    int64_t others;      /* the copies that are in other slices */
     Amount amount;
     const Resource *resources;
     const Place *place;

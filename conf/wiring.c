@@ -22,6 +22,13 @@ static int port_find(const Wiring *wiring, const Task *task, size_t slot) {
     return wiring->finder ? wiring->finder->find(wiring->finder->context, task, slot) : 0;
 }
 
+static const char *node_find(const Wiring *wiring, const Task *task, int64_t index,
+                             const char **address) {
+    const PortFinder *finder = wiring->finder;
+    *address = WIRING_HOST;
+    return finder && finder->locate ? finder->locate(finder->context, task, index, address) : NULL;
+}
+
 static const char *name_shout(const Wiring *wiring, const char *name) {
     char *shouted = arena_adopt(wiring->arena, g_ascii_strup(name, -1));
     char *end = shouted;
@@ -48,20 +55,32 @@ static void addresses_add(const Wiring *wiring, const Task *task) {
         g_autoptr(GString) all = g_string_new(NULL);
         for (int64_t index = 0; index < task->count; index++) {
             int number = port_find(wiring, task, index * ports + port);
-            variable_add(wiring, "%s_%" PRId64 "=" WIRING_HOST ":%d", name, index, number);
-            g_string_append_printf(all, "%s" WIRING_HOST ":%d", index ? "," : "", number);
+            const char *host = NULL;
+            node_find(wiring, task, index, &host);
+            variable_add(wiring, "%s_%" PRId64 "=%s:%d", name, index, host, number);
+            g_string_append_printf(all, "%s%s:%d", index ? "," : "", host, number);
         }
         variable_add(wiring, "%s=%s", name, all->str);
     }
 }
 
-/* Every node is on this machine, so the local figures are the same as the others. */
+/* The local figures are for a real machine. */
 static void ranks_add(const Wiring *wiring, const Job *job, const Task *task, int64_t index) {
-    for (Strings scope = (const char *[]){"", "LOCAL_", NULL}; *scope; scope++) {
-        variable_add(wiring, "%sRANK=%" PRId64, *scope, index);
-        variable_add(wiring, "%sWORLD_SIZE=%" PRId64, *scope, task->count);
+    const char *host = NULL;
+    const char *own = node_find(wiring, task, index, &host);
+    int64_t rank = own ? 0 : index;
+    int64_t size = own ? 0 : task->count;
+    for (int64_t other = 0; own && other < task->count; other++) {
+        bool beside = g_strcmp0(node_find(wiring, task, other, &host), own) == 0;
+        rank += beside && other < index;
+        size += beside;
     }
-    variable_add(wiring, "MASTER_ADDR=" WIRING_HOST);
+    variable_add(wiring, "RANK=%" PRId64, index);
+    variable_add(wiring, "WORLD_SIZE=%" PRId64, task->count);
+    variable_add(wiring, "LOCAL_RANK=%" PRId64, rank);
+    variable_add(wiring, "LOCAL_WORLD_SIZE=%" PRId64, size);
+    node_find(wiring, task, 0, &host);
+    variable_add(wiring, "MASTER_ADDR=%s", host);
     variable_add(wiring, "MASTER_PORT=%d", port_find(wiring, task, wiring_slots(job, task) - 1));
 }
 

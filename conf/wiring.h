@@ -10,6 +10,8 @@
 typedef struct {
     void *context;
     int (*find)(void *context, const Task *task, size_t slot);
+    /* The node of a copy, and its address. May be NULL, or return that, for this machine. */
+    const char *(*locate)(void *context, const Task *task, int64_t index, const char **address);
 } PortFinder;
 
 size_t wiring_slots(const Job *job, const Task *task);

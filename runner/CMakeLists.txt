@@ -19,6 +19,8 @@ skerry_library(runner
           server/archive.c server/intake.c server/journal.c server/leeway.c
           server/recovery.c server/seat.c
           server/server.c server/shape.c
+          slurm/batch.c slurm/courier.c slurm/deal.c slurm/front.c slurm/inside.c slurm/merger.c
+          slurm/node.c slurm/outposts.c slurm/sizing.c slurm/tools.c slurm/watch.c slurm/wishes.c
           store/codec.c store/event_log.c store/event_reader.c store/history.c store/home.c
           store/record.c store/recorder.c store/run_folder.c store/spec.c store/state.c
           suite/choice.c suite/ctest.c suite/fixtures.c suite/listing.c suite/shard.c

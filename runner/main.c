@@ -14,6 +14,8 @@ static const Command *const COMMANDS[] = {
     &COMMAND_KILL,     &COMMAND_PAUSE,  &COMMAND_RESUME, &COMMAND_CANCEL,   &COMMAND_NODE,
     &COMMAND_SIMULATE, &COMMAND_REPORT, &COMMAND_DOCTOR, &COMMAND_SCHEMA};
 
+static const Command *const INNER_COMMANDS[] = {&COMMAND_SLURM_BATCH, &COMMAND_SLURM_NODE, NULL};
+
 static int help_print(void) {
     puts("Skerry runs programs from a queue, within a budget of memory and cores.\n\n"
          "usage: skerry COMMAND [OPTIONS]\n");
@@ -41,6 +43,9 @@ static int command_dispatch(char **words, GError **error) {
         if (g_str_equal(*words, names[i]))
             return COMMANDS[i]->main(words, error);
     }
+    for (const Command *const *inner = INNER_COMMANDS; *inner; inner++)
+        if (g_str_equal(*words, (*inner)->name))
+            return (*inner)->main(words, error);
     const char *nearest = word_nearest(*words, names);
     if (nearest)
         error_set(error, "unknown command \"%s\" (did you mean \"%s\"?)", *words, nearest);

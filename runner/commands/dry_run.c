@@ -44,21 +44,20 @@ static bool on_admit(void *plan, const Allocation *sample, GError **error) {
     return plan_check(plan, sample, error);
 }
 
-/* Submits them to an engine that never schedules. */
-static bool jobs_admit(const Workload *workload, GError **error) {
-    Plan plan = {"", "", "", "", workload->cluster->heap_slack, ""};
-    Engine *engine =
-        engine_new(workload->cluster, 0, &(EngineHooks){&plan, on_event, on_clock, on_admit});
+bool dry_run_admit(const Cluster *cluster, Job *const *jobs, size_t count, GError **error) {
+    Plan plan = {"", "", "", "", cluster->heap_slack, ""};
+    Engine *engine = engine_new(cluster, 0, &(EngineHooks){&plan, on_event, on_clock, on_admit});
     bool admitted = true;
-    for (size_t i = 0; admitted && i < workload->jobs->len; i++)
-        admitted = engine_submit(engine, workload->jobs->pdata[i], (int64_t)i + 1, error);
+    for (size_t i = 0; admitted && i < count; i++)
+        admitted = engine_submit(engine, jobs[i], (int64_t)i + 1, error);
     engine_free(engine);
     return admitted;
 }
 
 bool dry_run_show(const Workload *workload, const RunOptions *options, GError **error) {
     const GPtrArray *jobs = workload->jobs;
-    if (!workload_fit(workload, options, capacity_measure(), error) || !jobs_admit(workload, error))
+    if (!workload_fit(workload, options, capacity_measure(), error) ||
+        !dry_run_admit(workload->cluster, (Job **)jobs->pdata, jobs->len, error))
         return false;
     for (size_t i = 0; i < workload->notices->len; i++)
         line_print(stderr, "skerry: %s", (char *)workload->notices->pdata[i]);

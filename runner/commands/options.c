@@ -6,7 +6,7 @@
 
 #include "conf/error.h"
 
-enum { OPTIONS_MOST = 64, CODE_LONG = 256, HELP_COLUMN = 28 };
+enum { OPTIONS_MOST = 96, CODE_LONG = 256, HELP_COLUMN = 28 };
 
 /* getopt's view of the tables. A long option's code is CODE_LONG plus its place. */
 typedef struct {

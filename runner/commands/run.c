@@ -4,6 +4,7 @@
 #include "runner/commands/foreground.h"
 #include "runner/commands/options.h"
 #include "runner/commands/submit.h"
+#include "runner/slurm/front.h"
 
 static const char *const OUTPUT_WORDS[] = {"failed", "all", "none", NULL};
 
@@ -98,17 +99,22 @@ static int jobs_main(const Command *command, char **words, GError **error) {
                                   {"The cluster", CLUSTER_OPTION_KEYS, &options.cluster},
                                   {"The run", RUN_KEYS, &options},
                                   {NULL, REPORT_KEYS, &options.reports},
-                                  {NULL, options.submitted ? SUBMIT_KEYS : NULL, &options},
+                                  options.submitted
+                                      ? (OptionGroup){NULL, SUBMIT_KEYS, &options}
+                                      : (OptionGroup){"On a cluster", SLURM_KEYS, &options.slurm},
                                   {0}};
     words = options_parse(command, groups, words, &(KeyScope){job->arena, job->folder}, error);
     options.model.task.command = words && *words ? (Strings)words : NULL;
     bool usable = words && sources_check(&options, error) &&
+                  slurm_options_check(&options.slurm, error) &&
                   reports_check_apart(&options.reports, options.events, error);
     if (usable && options.submitted)
         return submit_perform(&options, error);
     g_autoptr(Workload) workload = usable ? workload_new(&options, error) : NULL;
     if (*error && !options.dry_run)
         reports_outdate(&options.reports, "skerry", (*error)->message, NULL);
+    if (workload && options.slurm.on == ON_SLURM)
+        return slurm_run(workload, &options, error);
     if (workload && !options.dry_run)
         return foreground_run(workload, &options, error);
     if (workload)
@@ -126,7 +132,7 @@ static int submit_main(char **words, GError **error) {
 
 const Command COMMAND_SUBMIT = {
     "submit",
-    "the same, on this user's shared queue",
+    "run jobs on this user's shared queue",
     "skerry submit [--wait] ...\n\n"
     "It takes what `skerry run` takes, starts a server if none runs, and prints each job's id.",
     submit_main,

@@ -7,6 +7,7 @@
 #include "runner/report/console.h"
 #include "runner/report/reports.h"
 #include "runner/server/shape.h"
+#include "runner/slurm/wishes.h"
 #include "runner/suite/choice.h"
 #include "runner/suite/ctest.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     CtestOptions ctest;
     Choice choice;
     ClusterOptions cluster;
+    SlurmOptions slurm;
     int64_t until_ms;
     Enforce enforce;
     const char *out;

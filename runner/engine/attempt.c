@@ -31,6 +31,8 @@ static void attempt_launch(Engine *engine, Allocation *allocation) {
         job->deadline_ms = engine_now_ms(engine) + job->job->timeout_ms;
         g_queue_push_tail(&engine->timed, job);
     }
+    if (engine->hooks.locate)
+        slots_wire(engine, allocation_task(allocation), allocation);
     allocation->launched = true;
     g_queue_push_tail_link(&job->running, &allocation->link);
     attempt_dispatch(engine, allocation);
@@ -82,7 +84,7 @@ void attempt_begin(Engine *engine, Grant *grant) {
     Allocation *allocation = arena_adopt(arena, g_new(Allocation, 1));
     *allocation = (Allocation){
         .arena = arena,
-        .number = ++engine->containers,
+        .number = engine->containers += engine->container_step,
         .index = own.index,
         .attempt = own.attempt,
         .attempts = own.attempts,
@@ -99,7 +101,8 @@ void attempt_begin(Engine *engine, Grant *grant) {
         asks_note_grant(allocation);
     slots_wire(engine, state, allocation);
     engine_emit(engine, (Event){EVENT_ALLOCATED, .allocation = allocation});
-    attempt_try(engine, allocation);
+    if (!engine->hooks.locate)
+        attempt_try(engine, allocation);
 }
 
 Retry *attempt_follow(const Engine *engine, const Allocation *allocation, bool free) {

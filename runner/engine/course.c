@@ -59,8 +59,9 @@ static void task_omit(Engine *engine, TaskState *state, Verdict verdict, const c
         g_queue_push_tail(&state->done, retry);
     }
     if (!state->omitted)
-        copies_omit(engine, state, state->next_index, state->task->count - state->next_index,
-                    verdict, message);
+        copies_omit(engine, state, state->next_index,
+                    state->task->first_index + state->task->count - state->next_index, verdict,
+                    message);
     state->omitted = true;
     change_note_task(engine, state);
 }

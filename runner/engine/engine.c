@@ -16,10 +16,16 @@ Engine *engine_new(const Cluster *cluster, int64_t most_containers, const Engine
                        g_hash_table_new(g_int64_hash, g_int64_equal),
                        .by_number = g_hash_table_new(g_int64_hash, g_int64_equal),
                        .active = cluster->active,
-                       .suspended_ms = NEVER};
+                       .suspended_ms = NEVER,
+                       .container_step = 1};
     engine->told = queue_status(engine->queue);
     queue_limit(engine->queue, most_containers);
     return engine;
+}
+
+void engine_share_numbers(Engine *engine, int64_t place, int64_t engines) {
+    engine->container_step = engines;
+    engine->containers = place + 1 - engines;
 }
 
 static void job_state_free(Engine *engine, JobState *job) {
@@ -84,6 +90,7 @@ static void requests_add(const Engine *engine, JobState *state) {
         TaskState *task = &state->tasks[place];
         *task = (TaskState){state, job_task(job, place),
                             terms_request(engine->cluster, job, job_task(job, place))};
+        task->next_index = task->task->first_index;
         task->request.owner = task;
         task->request.endless = !state->has_workers;
         task->request.early = early[place] && !task->task->ready;
@@ -302,6 +309,10 @@ bool engine_schedule(Engine *engine) {
     do {
         for (Decision decision; queue_decide(engine->queue, engine_now_ms(engine), &decision);)
             decision_follow(engine, &decision);
+        for (const GList *link = engine->allocations.head; link && engine->hooks.locate;
+             link = link->next)
+            if (!((const Allocation *)link->data)->launched)
+                attempt_try(engine, link->data);
     } while (endings_step(engine) || strikes_step(engine) || faults_step(engine) ||
              finished_tidy(engine));
     daemons_dismiss(engine);

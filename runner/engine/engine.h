@@ -25,11 +25,17 @@ typedef struct {
      * follow, or else engine_relaunch. */
     void (*keep_port)(void *context, int port);
     void (*adopt)(void *context, Allocation *allocation);
+    /* The address of a node, if nodes are machines; else NULL. Then nothing is launched until all
+     * of a pass has been granted, so that each copy can be told where the others are. */
+    const char *(*locate)(void *context, const char *node);
 } EngineHooks;
 
 /* It holds `most_containers` at once, whatever the budget allows. */
 Engine *engine_new(const Cluster *cluster, int64_t most_containers, const EngineHooks *hooks);
 void engine_free(Engine *engine);
+
+/* For one of several engines whose containers must have different ids. `place` counts from 0. */
+void engine_share_numbers(Engine *engine, int64_t place, int64_t engines);
 
 /* The job is borrowed until it finishes. If any task could never run, none does. */
 bool engine_submit(Engine *engine, const Job *job, int64_t id, GError **error);

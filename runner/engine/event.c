@@ -33,7 +33,7 @@ const char *verdict_words(Verdict verdict) {
 
 char *allocation_name_new(const Allocation *allocation) {
     const Task *task = allocation->task;
-    return task->count == 1 && !task->asked
+    return task->count + task->others == 1 && !task->asked
                ? g_strdup(task->name)
                : g_strdup_printf("%s.%" PRId64, task->name, allocation->index);
 }
@@ -104,12 +104,12 @@ static void allocated_put(GString *line, const Event *event) {
     for (size_t i = 0; i < strings_count(allocation->task->ports); i++)
         put_number(line, allocation->task->ports[i], allocation->ports[i] ?: UNKNOWN);
     g_string_append_c(line, '}');
-    put_number(line, "count", event->allocation->task->count);
+    put_number(line, "count", allocation->task->count + allocation->task->others);
 }
 
 char *omission_describe(const Event *event) {
     const Task *task = event->omitted.task;
-    bool one = event->omitted.copies == 1 && task->count > 1;
+    bool one = event->omitted.copies == 1 && task->count + task->others > 1;
     return g_strconcat(task->name, one ? "." : "",
                        one ? count_format(event->omitted.index).text : "", " ",
                        event->omitted.message, NULL);
@@ -121,7 +121,7 @@ static void omitted_put(GString *line, const Event *event) {
     put_text(line, "task", task->name);
     put_number(line, "index", event->omitted.index);
     put_number(line, "copies", event->omitted.copies);
-    put_number(line, "count", task->count);
+    put_number(line, "count", task->count + task->others);
     put_text(line, "verdict", VERDICT_NAMES[event->omitted.verdict]);
     put_text(line, "message", message);
     put_flag(line, "wholesale", event->omitted.wholesale);

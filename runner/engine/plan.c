@@ -36,7 +36,8 @@ static void variables_find(const Plan *plan, const Allocation *allocation, Varia
     values[VARIABLE_JOB] = arena_printf(arena, "%" PRId64, allocation->job_id);
     values[VARIABLE_TASK] = allocation->task->name;
     values[VARIABLE_INDEX] = arena_printf(arena, "%" PRId64, allocation->index);
-    values[VARIABLE_COUNT] = arena_printf(arena, "%" PRId64, allocation->task->count);
+    values[VARIABLE_COUNT] =
+        arena_printf(arena, "%" PRId64, allocation->task->count + allocation->task->others);
     values[VARIABLE_ATTEMPT] = arena_printf(arena, "%" PRId64, allocation->attempt);
     values[VARIABLE_CONTAINER] = allocation->id;
     values[VARIABLE_NODE] = allocation->node;

@@ -39,6 +39,10 @@ static bool on_launch(void *context, Allocation *allocation, GError **error) {
     if (task.test && !task.command &&
         !(task.command = ctest_find_command(allocation->job, &task, allocation->arena, error)))
         return false;
+    const Plan *far = rig->afar.plan ? rig->afar.plan(rig->afar.context, allocation->node) : NULL;
+    if (far)
+        return plan_launch(far, allocation, &task, &launch, error) &&
+               rig->afar.launch(rig->afar.context, allocation, &launch, error);
     return plan_launch(&rig->plan, allocation, &task, &launch, error) &&
            host_provide(rig->host, launch.isolation, error) &&
            keepers_launch(rig->host->keepers, allocation, &launch, error);
@@ -50,15 +54,24 @@ static void on_started(void *context, Allocation *allocation, const Start *start
     engine_started(rig->engine, allocation, start->pid, enforced);
 }
 
-static void on_stop(void *context, const Allocation *allocation, Stop stop) {
-    const Rig *rig = context;
-    keepers_tell(rig->host->keepers, allocation, &(Message){MESSAGE_STOP, .stop = stop});
+void rig_tell(const Rig *rig, const Allocation *allocation, const Message *message) {
+    keepers_tell(rig->host->keepers, allocation, message);
+    if (rig->afar.tell)
+        rig->afar.tell(rig->afar.context, allocation, message);
 }
 
-static bool on_pause(void *context, const Allocation *allocation, Pause pause) {
-    const Rig *rig = context;
-    keepers_tell(rig->host->keepers, allocation, &(Message){MESSAGE_PAUSE, .pause = pause});
+static void on_stop(void *rig, const Allocation *allocation, Stop stop) {
+    rig_tell(rig, allocation, &(Message){MESSAGE_STOP, .stop = stop});
+}
+
+static bool on_pause(void *rig, const Allocation *allocation, Pause pause) {
+    rig_tell(rig, allocation, &(Message){MESSAGE_PAUSE, .pause = pause});
     return true;
+}
+
+static const char *on_locate(void *context, const char *node) {
+    const Rig *rig = context;
+    return rig->afar.locate(rig->afar.context, node);
 }
 
 static int on_take_port(void *context, GError **error) {
@@ -142,7 +155,8 @@ void rig_assemble(Rig *rig, const Cluster *cluster, const char *home, const char
     rig->engine = rig->service.engine =
         engine_new(cluster, keepers_most(rig->host->keepers),
                    &(EngineHooks){rig, on_event, on_clock, on_admit, on_launch, on_stop, on_pause,
-                                  on_take_port, on_give_port, on_keep_port, on_adopt});
+                                  on_take_port, on_give_port, on_keep_port, on_adopt,
+                                  rig->afar.locate ? on_locate : NULL});
 }
 
 bool rig_listen(Rig *rig, GError **error) {

@@ -8,6 +8,15 @@
 #include "runner/engine/signals.h"
 #include "runner/protocol/listener.h"
 
+/* Nodes that are other machines. */
+typedef struct {
+    void *context;
+    const char *(*locate)(void *context, const char *node);
+    const Plan *(*plan)(void *context, const char *node); /* NULL for this machine's */
+    bool (*launch)(void *context, Allocation *allocation, const Launch *launch, GError **error);
+    void (*tell)(void *context, const Allocation *allocation, const Message *message);
+} Afar;
+
 /* The owner sets the fields up to the loop. */
 typedef struct {
     EventListener *emit; /* gets the service's context */
@@ -17,6 +26,7 @@ typedef struct {
     bool rebooted;     /* since the containers that it adopts were launched */
     /* Asked before each launch, with the service's context. May be NULL. */
     bool (*permit)(void *context, const Allocation *allocation, GError **error);
+    Afar afar; /* all NULL if there are none */
 
     uv_loop_t loop;
     uv_timer_t timer;
@@ -43,6 +53,9 @@ GPtrArray *rig_notices(const Rig *rig, const GPtrArray *jobs, Amount budget);
 /* `home` and `socket` are borrowed. */
 void rig_assemble(Rig *rig, const Cluster *cluster, const char *home, const char *socket);
 bool rig_listen(Rig *rig, GError **error);
+
+/* As keepers_tell, wherever the keepers are. */
+void rig_tell(const Rig *rig, const Allocation *allocation, const Message *message);
 
 int64_t rig_clock_ms(const Rig *rig);
 

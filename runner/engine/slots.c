@@ -47,6 +47,20 @@ static int port_find(void *context, const Task *task, size_t slot) {
     return port;
 }
 
+static const char *copy_locate(void *context, const Task *task, int64_t index,
+                               const char **address) {
+    const Engine *engine = ((const Finding *)context)->engine;
+    for (const GList *link = engine->allocations.head; link && engine->hooks.locate;
+         link = link->next) {
+        const Allocation *allocation = link->data;
+        if (allocation_task(allocation)->task == task && allocation->index == index) {
+            *address = engine->hooks.locate(engine->hooks.context, allocation->node);
+            return allocation->node;
+        }
+    }
+    return NULL;
+}
+
 void slots_wire(const Engine *engine, TaskState *state, Allocation *allocation) {
     Finding finding = {engine, state};
     size_t count = strings_count(state->task->ports);
@@ -54,8 +68,9 @@ void slots_wire(const Engine *engine, TaskState *state, Allocation *allocation) 
     for (size_t i = 0; i < count; i++)
         ports[i] = port_find(&finding, state->task, allocation->index * count + i);
     allocation->ports = ports;
-    allocation->wiring = wiring_variables(allocation->job, state->task, allocation->index,
-                                          &(PortFinder){&finding, port_find}, allocation->arena);
+    allocation->wiring =
+        wiring_variables(allocation->job, state->task, allocation->index,
+                         &(PortFinder){&finding, port_find, copy_locate}, allocation->arena);
     if (finding.error)
         allocation->unwired = arena_copy(allocation->arena, finding.error->message);
     g_clear_error(&finding.error);

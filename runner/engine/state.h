@@ -128,7 +128,8 @@ struct Engine {
     GHashTable *changes;   /* of Part, since they were saved; NULL if nothing is ever saved */
     Strings active;
     int64_t events;
-    int64_t containers;
+    int64_t containers; /* the last one's number */
+    int64_t container_step;
     int64_t tickets;
     int64_t suspended_ms; /* when that began; or NEVER */
     int64_t skipped_ms;   /* the time that it has been suspended for */

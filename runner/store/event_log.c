@@ -70,8 +70,7 @@ void event_log_free(EventLog *log) {
     g_free(log);
 }
 
-void event_log_add(EventLog *log, const Event *event) {
-    event_write(log->line, event, g_get_real_time());
+static void line_add(EventLog *log) {
     log->written_bytes += (int64_t)log->line->len;
     if (log->written_bytes + RESERVE_BYTES / 2 > log->reserved_bytes) {
         log->reserved_bytes = log->written_bytes + RESERVE_BYTES;
@@ -83,6 +82,16 @@ void event_log_add(EventLog *log, const Event *event) {
         outlet_add_text(log->outlets[OUTLET_EXTRA], log->line->str, log->line->len);
     if (log->outlets[OUTLET_RUN]->pending->len > RESERVE_BYTES)
         event_log_flush(log);
+}
+
+void event_log_add(EventLog *log, const Event *event) {
+    event_write(log->line, event, g_get_real_time());
+    line_add(log);
+}
+
+void event_log_add_json(EventLog *log, const json_t *event) {
+    json_append_line(g_string_truncate(log->line, 0), event);
+    line_add(log);
 }
 
 EventReader *event_log_follow(const EventLog *log, GError **error) {

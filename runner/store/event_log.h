@@ -14,6 +14,7 @@ bool event_log_begin(EventLog *log, GError **error);
 void event_log_free(EventLog *log);
 
 void event_log_add(EventLog *log, const Event *event);
+void event_log_add_json(EventLog *log, const json_t *event);
 
 /* A reader of the events that are yet to come. */
 EventReader *event_log_follow(const EventLog *log, GError **error);

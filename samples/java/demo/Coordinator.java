@@ -83,8 +83,10 @@ public final class Coordinator {
       Words.count(chunk, expected);
       coordinator.chunks.add(chunk);
     }
-    coordinator.listen(
-        new ServerSocket(Integer.parseInt(args[0]), 0, InetAddress.getLoopbackAddress()));
+    // On a cluster the workers are on other machines.
+    InetAddress address = System.getenv("SLURM_JOB_ID") == null
+        ? InetAddress.getLoopbackAddress() : null;
+    coordinator.listen(new ServerSocket(Integer.parseInt(args[0]), 0, address));
     coordinator.unsettled.await();
     boolean right = coordinator.counts.equals(expected);
     (right ? System.out : System.err).printf("counted %d of %d words: the result is %s%n",

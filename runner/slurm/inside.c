@@ -1,0 +1,177 @@
+/* skerry slurm-batch FOLDER: the queue of one batch, inside its allocation. INT is the user's
+ * Ctrl-C. TERM is Slurm's own doing, whose cause only the front can learn, so after it nothing more
+ * is recorded. */
+#include <unistd.h>
+
+#include "conf/cluster_file.h"
+#include "conf/error.h"
+#include "conf/graph.h"
+#include "conf/variable.h"
+#include "runner/commands/command.h"
+#include "runner/report/text.h"
+#include "runner/slurm/outposts.h"
+#include "runner/store/event_log.h"
+#include "runner/store/run_folder.h"
+#include "runner/store/spec.h"
+
+static const char *const PASSED_ON[] = {"SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_ARRAY_JOB_ID",
+                                        "SLURM_ARRAY_TASK_ID", "CUDA_VISIBLE_DEVICES"};
+
+typedef struct {
+    Rig rig;
+    EventLog *log;
+    bool mute;
+} Inside;
+
+static void on_event(void *context, const Event *event) {
+    Inside *inside = context;
+    if (event->kind == EVENT_EXITED && !inside->mute)
+        inside->mute =
+            slurm_is_ending(&inside->rig.signals, event->exited.exit->reason == REASON_LOST);
+    if (!inside->mute)
+        event_log_add(inside->log, event);
+}
+
+static void on_interrupt(void *context, int signal) {
+    Inside *inside = context;
+    inside->mute |= signal == SIGTERM;
+    if (!inside->rig.engine)
+        return;
+    engine_cancel(inside->rig.engine, "the run was interrupted");
+    rig_tell(&inside->rig, NULL, &(Message){MESSAGE_STOP, .stop = {REASON_CANCELLED, signal}});
+}
+
+static void on_suspend(void *inside, bool suspended) {
+    if (((Inside *)inside)->rig.engine)
+        engine_suspend(((Inside *)inside)->rig.engine, suspended);
+}
+
+static EventReader *on_read(void *inside, GError **error) {
+    return event_log_follow(((const Inside *)inside)->log, error);
+}
+
+static int64_t on_adopt(void *inside, Job *job, GError **error) {
+    (void)inside;
+    job_free(job);
+    return error_set(error, "on Slurm, a driver must be one of the job's tasks");
+}
+
+/* A driver needs our socket, so it runs on our node. */
+static void job_narrow(Job *job, int64_t number, const Batch *batch, const char *node) {
+    g_autofree bool *chosen = g_new0(bool, job->tasks->len + 1);
+    for (size_t i = 0; i < batch->slices->len; i++) {
+        const Slice *slice = &g_array_index(batch->slices, Slice, i);
+        if (slice->job != number || slice->place >= job->tasks->len)
+            continue;
+        Task *task = job_task(job, slice->place);
+        chosen[slice->place] = true;
+        task->others = task->count - slice->count;
+        task->count = slice->count;
+        task->first_index = slice->first;
+        Place ours = {arena_append(job->arena, NULL, node)};
+        task->place =
+            task->driver ? arena_adopt(job->arena, g_memdup2(&ours, sizeof ours)) : task->place;
+    }
+    if (batch->shard || !*chosen)
+        graph_keep(job, chosen);
+    for (size_t i = 0; i < G_N_ELEMENTS(PASSED_ON); i++)
+        if (g_getenv(PASSED_ON[i]))
+            job->environment =
+                variables_set(job->environment, PASSED_ON[i], g_getenv(PASSED_ON[i]), job->arena);
+}
+
+/* Each keeps its place, though it has no task here. */
+static bool jobs_read(GPtrArray *jobs, const char *folder, const Batch *batch, const char *node,
+                      GError **error) {
+    g_autofree char *path = g_build_filename(folder, "..", BATCHES_JOBS, NULL);
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, error))
+        return false;
+    for (const char *rest = text; *rest;) {
+        Job *job = spec_read(&rest, error);
+        if (!job)
+            return false;
+        job->run = folder;
+        job_narrow(job, jobs->len, batch, node);
+        g_ptr_array_add(jobs, job);
+    }
+    return true;
+}
+
+/* The front reads them from our log. */
+static void notices_print(const Rig *rig, const GPtrArray *jobs) {
+    g_autoptr(GPtrArray) notices = rig_notices(rig, jobs, (Amount){0});
+    for (size_t i = 0; i < notices->len; i++)
+        line_print(stderr, BATCH_NOTICE "%s", (char *)notices->pdata[i]);
+}
+
+static bool inside_loop(Inside *inside, const GPtrArray *jobs, GError **error) {
+    Rig *rig = &inside->rig;
+    for (size_t i = 0; i < jobs->len; i++) {
+        g_autoptr(GError) refusal = NULL;
+        if (((const Job *)jobs->pdata[i])->tasks->len)
+            engine_submit(rig->engine, jobs->pdata[i], (int64_t)i + 1, &refusal);
+    }
+    for (bool finished = false; !finished;) {
+        finished = engine_schedule(rig->engine);
+        if (listener_serve(rig->listener) && !finished)
+            continue;
+        event_log_flush(inside->log);
+        if (!event_log_check(inside->log, error))
+            return false;
+        if (!finished)
+            rig_wait(rig, listener_send(rig->listener) ? 0 : -1);
+    }
+    return true;
+}
+
+static void inside_run(const char *folder, const Batch *batch, const GArray *machines,
+                       const GPtrArray *jobs, Cluster *cluster, GError **error) {
+    Inside inside = {{on_event, {NULL, &inside, on_read, on_adopt}, g_get_monotonic_time(), -1}};
+    Rig *rig = &inside.rig;
+    g_autofree char *home = node_home_make(batch->home, error);
+    if (!home || !rig_open(rig, error))
+        return;
+    rig->signals.hooks = (SignalHooks){&inside, on_interrupt, on_suspend};
+    Outposts *outposts = outposts_new(rig, machines);
+    if (rig_take_host(rig, (HostWish){home, batch->enforce}, error) &&
+        rig_provide(rig, jobs, error) &&
+        (inside.log = event_log_open(folder, NULL, &rig->signals, error))) {
+        rig_assemble(rig, cluster, batch->home,
+                     arena_printf(rig->host->arena, "%s/socket", rig->host->tmp));
+        engine_share_numbers(rig->engine, batch->number, batch->total);
+        run_folder_link(folder, rig->plan.socket);
+        notices_print(rig, jobs);
+        if (rig_listen(rig, error) && outposts_open(outposts, batch, error) && !rig->signals.first)
+            inside_loop(&inside, jobs, error);
+        run_folder_link(folder, NULL);
+    }
+    outposts_free(outposts);
+    rig_close(rig, *error ? NULL : error);
+    g_clear_pointer(&inside.log, event_log_free);
+}
+
+static int batch_main(char **words, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Cluster) cluster = cluster_new();
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
+    g_autoptr(GArray) machines = machines_find(arena, error);
+    const char *folder = words[1] ?: "";
+    Batch *batch = machines ? batch_read(folder, arena, error) : NULL;
+    (void)signal(SIGINT, SIG_DFL);
+    slurm_ending_watch();
+    if (batch &&
+        (!batch->cluster ||
+         cluster_file_parse(cluster, batch->cluster, batch->cluster_folder, error)) &&
+        jobs_read(jobs, folder, batch, g_array_index(machines, Machine, 0).name, error)) {
+        cluster_empty(cluster);
+        for (size_t i = 0; i < machines->len; i++)
+            cluster_add_node(cluster, g_array_index(machines, Machine, i).name, batch->slot,
+                             g_array_index(machines, Machine, i).slots);
+        inside_run(folder, batch, machines, jobs, cluster, error);
+    }
+    g_clear_pointer(&batch, batch_free);
+    return *error ? STATUS_REFUSED : EXIT_SUCCESS;
+}
+
+const Command COMMAND_SLURM_BATCH = {"slurm-batch", .main = batch_main};

@@ -1,0 +1,97 @@
+/* Wishes. */
+#include "runner/slurm/wishes.h"
+
+#include "conf/error.h"
+
+enum { SHARDS_MAX = 1000 };
+
+static const char *const VENUE_WORDS[] = {"local", "slurm", NULL};
+
+const Key SLURM_KEYS[] = {
+    {"on", 0, KEY_CHOICE, offsetof(SlurmOptions, on), .choices = VENUE_WORDS, .initial = "local",
+     .help = "where to run"},
+    {"partition", 0, KEY_TEXT, offsetof(SlurmOptions, partition), .placeholder = "NAME",
+     .help = "Slurm's partition"},
+    {"account", 0, KEY_TEXT, offsetof(SlurmOptions, account), .placeholder = "NAME",
+     .help = "the account to charge"},
+    {"time-limit", 0, KEY_TIME, offsetof(SlurmOptions, time_limit_ms), 1, YEAR_MS,
+     .help = "for each allocation, rounded up to minutes"},
+    {"shards", 0, KEY_COUNT, offsetof(SlurmOptions, shards), 1, SHARDS_MAX,
+     .help = "the most allocations for independent tasks (default: 8)"},
+    {"sbatch", 0, KEY_TEXTS, offsetof(SlurmOptions, sbatch), .placeholder = "OPTION",
+     .help = "one more for sbatch, as in --sbatch=--qos=high; may be repeated"},
+    {0},
+};
+
+/* With those, we would lose track of what was submitted. */
+static const char *const OURS[] = {
+    "--array*",         "-a*",         "--wrap*", "--wait",   "-W",         "--test-only",
+    "--requeue",        "--clusters*", "-M*",     "--ntasks", "--ntasks=*", "-n*",
+    "--cpus-per-task*", "-c*",         "--quiet", "-Q",       "--",         NULL};
+
+bool slurm_options_check(const SlurmOptions *options, GError **error) {
+    if (options->on != ON_SLURM)
+        return !(options->partition || options->account || options->time_limit_ms ||
+                 options->shards || options->sbatch) ||
+               error_set(
+                   error,
+                   "--partition, --account, --time-limit, --shards and --sbatch need --on slurm");
+    for (Strings word = options->sbatch; word && *word; word++) {
+        if (**word != '-')
+            return error_set(error,
+                             "--sbatch: \"%s\" is not an option. Write one as --sbatch=--qos=high.",
+                             *word);
+        for (Strings ours = OURS; *ours; ours++)
+            if (g_pattern_match_simple(*ours, *word))
+                return error_set(
+                    error, "--sbatch: Skerry must choose %s itself. See --shards, -j and --nodes.",
+                    *word);
+    }
+    return true;
+}
+
+bool job_is_distributed(const Job *job) {
+    for (size_t place = 0; place < job->tasks->len; place++)
+        if (job_task(job, place)->place)
+            return true;
+    return job->talks || job->faults->len;
+}
+
+static const char *task_obstacle(const Job *job, const Task *task) {
+    const Place *place = task->place;
+    if (task->resources && task->resources->name)
+        return "\"resources\": ask for them with --sbatch=--gres=...";
+    if (place &&
+        (place->nodes || place->racks || place->pool || place->attributes || place->prefer ||
+         place->exclusive || place->balance || g_strcmp0(place->unique ?: "node", "node") != 0))
+        return "\"place\", but for {unique: node}: Slurm chooses the nodes";
+    return job->talks && task->sandbox == SANDBOX_STRICT
+               ? "\"sandbox: strict\": its network would not reach the other nodes"
+               : NULL;
+}
+
+static const char *job_obstacle(const Job *job) {
+    const char *obstacle = job->talks && job->network == NETWORK_PRIVATE
+                               ? "\"network: private\": that would not reach the other nodes"
+                               : NULL;
+    for (size_t i = 0; i < job->faults->len; i++)
+        if (action_is_on_node(job_fault(job, i)->action))
+            return "a fault on a node: those are Slurm's. Kill or pause a task instead";
+    for (size_t place = 0; !obstacle && place < job->tasks->len; place++)
+        obstacle = task_obstacle(job, job_task(job, place));
+    return obstacle;
+}
+
+bool slurm_keys_check(const Cluster *cluster, const GPtrArray *jobs, GError **error) {
+    const char *key = cluster->pools->len > 1              ? "pools"
+                      : cluster->active                    ? "active"
+                      : cluster->drivers.each.memory_bytes ? "drivers"
+                                                           : NULL;
+    if (key)
+        return error_set(error, "on Slurm, a cluster can't have \"%s\"", key);
+    for (size_t i = 0; i < jobs->len; i++)
+        if (job_obstacle(jobs->pdata[i]))
+            return error_set(error, "on Slurm, %s can't have %s.",
+                             ((const Job *)jobs->pdata[i])->name, job_obstacle(jobs->pdata[i]));
+    return true;
+}
