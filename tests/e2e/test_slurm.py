@@ -1,0 +1,238 @@
+"""Runs on a real Slurm of two nodes, which tests/hosts/with-slurm provides."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from harness import BUILD, HOSTILE, ROOT, alive, parent, wait_for
+
+ON = "--on=slurm"
+real = pytest.mark.slurm
+
+
+def squeue(*words):
+    return subprocess.check_output(["squeue", "-h", "-r", *words], text=True).split()
+
+
+@pytest.fixture
+def cluster(skerry):
+    """Every test ends with Slurm's queue empty."""
+    assert os.environ.get("SLURM_CONF"), "run this under tests/hosts/with-slurm"
+    yield skerry
+    try:
+        wait_for(lambda: not squeue("-o%i"), 30)
+    finally:
+        subprocess.run(["scancel", "--me"], check=True)
+    skerry.await_clean()
+    assert not list(skerry.home.glob("nodes/*/live/*"))
+
+
+def shim(skerry, tool, script):
+    path = skerry.write(f"shims/{tool}", f'#!/bin/sh\n{script}\nexec {shutil.which(tool)} "$@"\n')
+    path.chmod(0o755)
+    skerry.env["PATH"] = f"{path.parent}:{skerry.env['PATH']}"
+
+
+@real
+def test_a_suite_with_one_failure_is_one_array_and_one_report(cluster):
+    run = cluster.job("""
+        tasks:
+          - {name: many, count: 200, command: echo $SKERRY_INDEX/$SKERRY_COUNT $SLURM_ARRAY_JOB_ID}
+          - {name: build, command: echo $SLURM_JOB_ID}
+          - {name: bad, after: build, command: echo $SLURM_JOB_ID; exit 3}
+          - {name: late, after: bad, command: "true"}
+        """, ON, "--shards=3", "--junit=a.xml", "--html=a.html")
+    assert (run.status, run.counts) == (1, {"passed": 201, "failed": 1, "not_run": 1})
+    assert "bad exited with code 3" in run.err and run.printed("build") == run.printed("bad")
+    lines = [run.log(event=exit).split() for exit in run.events("exited") if exit["task"] == "many"]
+    assert sorted(line[0] for line in lines) == sorted(b"%d/200" % index for index in range(200))
+    assert len({line[1] for line in lines}) == 1
+    assert {event["node"] for event in run.events("allocated")} <= {"n1", "n2"}
+    report = ElementTree.parse(cluster.folder / "a.xml")
+    assert len(list(report.iter("testcase"))) == 203 and len(list(report.iter("failure"))) == 1
+    assert not (run.folder / "skerry-slurm/jobs").exists()
+
+
+@real
+def test_one_command_keeps_its_bytes_and_its_status(cluster):
+    out = cluster.folder / "a b'$(touch x)%j\n"
+    done = cluster.call("run", ON, "--out", out, "--name", HOSTILE, "sh", "-c",
+                        'printf "[%s]" "$@"; exit 7', "", "a b", "$HOME", b"\xff")
+    assert (done.status, done.out) == (7, b"[a b][$HOME][\xff]")
+
+
+@real
+def test_ctest_tests_that_share_a_lock_share_a_shard(cluster):
+    cluster.write("CTestTestfile.cmake", "".join(
+        f'add_test({name} sh -c "echo $SLURM_JOB_ID")\n' for name in "abc") +
+        "set_tests_properties(a c PROPERTIES RESOURCE_LOCK db)\n")
+    run = cluster.run(ON, "--ctest=.")
+    assert run.status == 0 and run.printed("a") == run.printed("c") != run.printed("b")
+
+
+@real
+def test_a_gang_spans_both_nodes_and_its_members_meet(cluster):
+    shim(cluster, "sinfo", "echo n1 127.0.0.1; echo n2 127.0.0.2; exit")
+    cluster.write("meet.py", """
+        import os, socket, time
+        env = os.environ
+        host, port = env["SKERRY_ADDR_M_P_" + env["RANK"]].split(":")
+        listener = socket.create_server((host, int(port)))
+        for peer in env["SKERRY_ADDR_M_P"].split(","):
+            while socket.socket().connect_ex((peer.split(":")[0], int(peer.split(":")[1]))):
+                time.sleep(0.05)
+        for _ in range(4):
+            listener.accept()
+        print(env["SKERRY_NODE"], host, env["LOCAL_RANK"], env["LOCAL_WORLD_SIZE"],
+              env["MASTER_ADDR"] == env["SKERRY_ADDR_M_P"].split(":")[0])""")
+    run = cluster.job("""
+        gang: true
+        tasks: [{name: m, count: 4, ports: [p], timeout: 1m, command: /usr/bin/python3 meet.py}]
+        """, ON)
+    assert run.status == 0, run.err
+    assert sorted(run.log(event=exit).decode() for exit in run.events("exited")) == [
+        f"n{node} 127.0.0.{node} {rank} 2 True\n" for node in (1, 2) for rank in (0, 1)]
+
+
+@real
+def test_the_word_count_outlives_a_killed_worker(cluster):
+    text = (ROOT / "samples/wordcount/slurm.yaml").read_text().replace("../../build", str(BUILD))
+    run = cluster.job(text, ON)
+    assert run.status == 0, run.err
+    assert "the result is right" in run.printed("coordinator")
+    assert run.story["worker.1"][0].startswith("fault")
+    assert {event["node"] for event in run.events("started")} == {"n1", "n2"}
+
+
+@real
+def test_a_driver_gets_its_containers_from_its_allocation(cluster):
+    cluster.write("d.py", """
+        import json, os, socket
+        link = socket.socket(socket.AF_UNIX)
+        link.connect(os.environ["SKERRY_SOCKET"])
+        def call(method, **params):
+            link.send(json.dumps(dict(jsonrpc="2.0", method=method, params=params)).encode() + b"\\n")
+        call("request", count=3, gang=True, memory="64M", cores=1)
+        ended = 0
+        for line in link.makefile():
+            event = json.loads(line)["params"]
+            if event["event"] == "allocated":
+                call("launch", container=event["container"], command="true")
+            ended += event["event"] == "exited"
+            if ended == 3:
+                break""")
+    run = cluster.job("""
+        cluster: {nodes: [{count: 2, cores: 2, memory: 512M}]}
+        tasks: [{driver: true, timeout: 1m, command: /usr/bin/python3 d.py}]""", ON)
+    assert run.status == 0, run.err
+    assert {exit["node"] for exit in run.events("exited") if "request" in exit} == {"n1", "n2"}
+
+
+@real
+@pytest.mark.parametrize("words", [["--shards=2"], ["--gang"]])
+def test_an_outside_scancel_fails_what_was_unfinished(cluster, words):
+    run = cluster.start(ON, *words, "-n4", "--junit=a.xml", "sh", "-c",
+                        "trap 'exit 0' TERM; sleep 600 & wait")
+    run.started(2 if words == ["--shards=2"] else 4)
+    subprocess.run(["scancel", "--me"], check=True)
+    assert (run.finish().status, run.counts) == (1, {"failed": 4})
+    assert "ended as CANCELLED" in run.err
+    assert "CANCELLED" in (cluster.folder / "a.xml").read_text()
+
+
+@real
+def test_a_shard_that_is_killed_outright_is_not_green(cluster):
+    run = cluster.start(ON, "--shards=1", "-n2", "sleep", 600)
+    os.kill(parent(parent(run.started()[0])), signal.SIGKILL)
+    assert (run.finish().status, run.counts) == (1, {"failed": 2})
+    assert run.exit["reason"] == "lost" and "ended as FAILED" in run.exit["message"]
+    cluster.run(ON, "true")
+
+
+@real
+def test_ctrl_c_cancels_what_runs_and_what_is_pending(cluster):
+    run = cluster.start(ON, "--shards=3", "-c2", "-n6", "sh", "-c",
+                        "trap 'echo bye; exit' INT; touch up$SKERRY_INDEX; while :; do sleep 1; done")
+    wait_for(lambda: len(list(cluster.folder.glob("up*"))) == 2)
+    run.signal(signal.SIGINT)
+    assert (run.finish().status, run.counts) == (130, {"failed": 2, "not_run": 4})
+    assert [run.log(event=exit) for exit in run.events("exited")] == [b"bye\n"] * 2
+    assert run.events("finished")[0]["result"] == "cancelled"
+
+
+@real
+def test_a_killed_front_takes_its_jobs_along(cluster):
+    run = cluster.start(ON, "-n2", "sleep", 600)
+    pids = run.started(2)
+    run.signal(signal.SIGKILL)
+    wait_for(lambda: not any(map(alive, pids)))
+
+
+@real
+def test_fail_fast_stops_the_other_shards(cluster):
+    run = cluster.run(ON, "--fail-fast", "-n2", "sh", "-c", "[ $SKERRY_INDEX = 1 ] && sleep 600")
+    assert run.status == 1 and run.events("finished")[0]["result"] == "failed"
+
+
+@real
+def test_a_rejected_job_fails_with_slurms_words(cluster):
+    run = cluster.run(ON, "--partition=absent", "-n3", "true")
+    assert (run.status, run.counts) == (1, {"failed": 3}) and "nvalid partition" in run.err
+
+
+@real
+def test_a_folder_that_the_nodes_lack_is_named(cluster):
+    shim(cluster, "sbatch", "mv run0/skerry-slurm/0 hidden")
+    run = cluster.run(ON, "true")
+    assert run.status == 1 and "file system that the nodes share" in run.err
+
+
+@real
+def test_a_pending_job_shows_its_reason_and_outlasts_a_failed_poll(cluster):
+    shim(cluster, "squeue", "date +%s.%N >>polls; [ $(wc -l <polls) = 1 ] && exit 1")
+    run = cluster.start(ON, "--sbatch=--hold", "-n2", "true")
+    while b"pending: JobHeld" not in (line := run.process.stderr.readline()):
+        assert line
+    first, second = map(float, (cluster.folder / "polls").read_text().split())
+    assert second - first >= 5
+    subprocess.run(["scontrol", "release", squeue("-o%F")[0]], check=True)
+    assert (run.finish().status, run.counts) == (0, {"passed": 2})
+
+
+def submissions(skerry, *words):
+    done = skerry.call("run", ON, "--dry-run", "--json", *words)
+    assert done.status == 0, done.err
+    return [set(submission["command"]) for submission in json.loads(done.out)]
+
+
+def test_a_dry_run_shows_what_would_be_submitted(skerry):
+    skerry.write("a.yaml", """
+        tasks: [{command: a, count: 10000, memory: 1G, cores: 2}]
+        ---
+        gang: true
+        tasks: [{command: b, count: 2, cores: 0.25, place: {unique: node}}]""")
+    array, gang = submissions(skerry, "-f", "a.yaml", "--partition=p", "--account=a b",
+                              "--time-limit=61s", "--shards=5", "--sbatch=--qos=q")
+    assert array >= {"--array=0-4", "--cpus-per-task=2", "--mem-per-cpu=528M", "--time=2",
+                     "--partition=p", "--account=a b", "--qos=q"}
+    assert gang >= {"--nodes=2-2", "--ntasks=2", "--cpus-per-task=1"}
+    text = skerry.call("run", ON, "--dry-run", "--account=a b", "true").out.decode()
+    assert text.startswith("sbatch ") and "'--account=a b'" in text
+
+
+@pytest.mark.parametrize("job, words, cause", [
+    ("tasks: [{command: a, resources: {gpu: 1}}]", [], "--gres"),
+    ("tasks: [{command: a, place: {nodes: [local]}}]", [], '"place"'),
+    ("gang: true\nnetwork: private\ntasks: [{command: a}]", [], "network: private"),
+    ("tasks: [{command: a}]\nfaults: [{fail_node: local}]", [], "a fault on a node"),
+    ("tasks: [{command: [java, -Xmx1g, A], memory: 128M}]", [], "heap of 1G"),
+    ("tasks: [{command: a, cores: 2}]", ["-j1"], "cores"),
+    ("tasks: [{command: a}]", ["--sbatch=--array=1-9"], "must choose"),
+    ("tasks: [{command: a}]", ["--on=local", "--shards=2"], "need --on slurm")])
+def test_what_cannot_be_honoured_is_refused_before_any_submission(skerry, job, words, cause):
+    shim(skerry, "sbatch", "touch submitted; exit 1")
+    run = skerry.job(job, ON, *words)
+    assert run.status == 125 and cause in run.err and not (skerry.folder / "submitted").exists()
