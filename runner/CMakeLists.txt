@@ -10,6 +10,7 @@ skerry_library(runner
           engine/parts.c engine/plan.c engine/ports.c engine/restore.c engine/rig.c engine/signals.c
           engine/simulator.c engine/slots.c engine/snapshot.c engine/spawning.c engine/strike.c
           engine/terms.c engine/threads.c engine/words.c
+          help/bash.c help/help.c help/man.c help/plain.c help/zsh.c
           protocol/client.c protocol/driving.c protocol/listener.c protocol/rpc.c protocol/session.c
           protocol/steering.c
           report/board.c report/console.c report/excerpt.c report/html.c report/junit.c

@@ -6,6 +6,7 @@
 
 #include "conf/error.h"
 #include "runner/commands/command.h"
+#include "runner/help/help.h"
 #include "runner/report/text.h"
 
 static const Command *const COMMANDS[] = {
@@ -16,12 +17,24 @@ static const Command *const COMMANDS[] = {
 
 static const Command *const INNER_COMMANDS[] = {&COMMAND_SLURM_BATCH, &COMMAND_SLURM_NODE, NULL};
 
-static int help_print(void) {
-    puts("Skerry runs programs from a queue, within a budget of memory and cores.\n\n"
-         "usage: skerry COMMAND [OPTIONS]\n");
+static const Command SKERRY = {"", "run programs from a queue, within a budget of memory and cores",
+                               "skerry COMMAND [OPTIONS]"};
+
+static const Key KEYS[] = {{"version", 0, KEY_SWITCH, .help = "show the version"}, {0}};
+
+/* `word` is the one that asks for another form than text, if any. */
+static int help_print(char *word, GError **error) {
+    HelpForm *form = help_form(word);
+    HelpPart parts[G_N_ELEMENTS(COMMANDS) + 1] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
-        printf("  %-8s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
-    puts("\n`skerry COMMAND --help` lists its options, and `skerry --version` gives the version.");
+        parts[i] = (HelpPart){COMMANDS[i]->name, "", COMMANDS[i]->summary};
+    if (!form)
+        puts("Skerry runs programs from a queue, within a budget of memory and cores.\n");
+    (form ?: help_text)(&(Topic){&SKERRY, (OptionGroup[]){{"Options", KEYS}, {0}}, parts});
+    for (size_t i = 0; form && i < G_N_ELEMENTS(COMMANDS); i++)
+        COMMANDS[i]->main((char *[]){(char *)COMMANDS[i]->name, word, NULL}, error);
+    if (!form)
+        puts("\n`skerry COMMAND --help` lists its options.");
     return EXIT_SUCCESS;
 }
 
@@ -34,8 +47,8 @@ static int command_dispatch(char **words, GError **error) {
     char *asking[] = {words[1], "--help", NULL};
     if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, *words))
         words = asking;
-    if (!*words)
-        return help_print();
+    if (!*words || help_form(*words))
+        return help_print(*words, error);
     if (g_str_equal(*words, "--version"))
         return puts("skerry " SKERRY_VERSION) < 0;
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {

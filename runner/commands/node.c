@@ -1,6 +1,7 @@
 /* skerry node: lists a run's nodes, or changes them while it is live. */
 #include "conf/error.h"
 #include "runner/commands/visit.h"
+#include "runner/help/help.h"
 #include "runner/report/text.h"
 
 /* As typed: the run reads them, as it would a cluster file's. */
@@ -162,7 +163,7 @@ static void deed_do(const Deed *deed, char **words, GError **error) {
     const OptionGroup groups[] = {{"Options", VISIT_KEYS, &visit},
                                   {NULL, deed->keys, lists ? (void *)&visit : &options},
                                   {0}};
-    if (!visit_open(&visit, &(Command){name, .usage = usage}, groups, words, named,
+    if (!visit_open(&visit, &(Command){name, deed->summary, usage}, groups, words, named,
                     named || lists ? named : SIZE_MAX, error))
         return;
     visit_sync(&visit);
@@ -171,6 +172,18 @@ static void deed_do(const Deed *deed, char **words, GError **error) {
         nodes_list(&visit, error);
     else if (params)
         json_decref(visit_call(&visit, g_strdelimit(name, " ", '.'), params, error));
+}
+
+static void node_help(HelpForm *form, char *word, GError **error) {
+    HelpPart parts[G_N_ELEMENTS(DEEDS) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(DEEDS); i++)
+        parts[i] = (HelpPart){DEEDS[i].name, DEEDS[i].words, DEEDS[i].summary};
+    (form ?: help_text)(
+        &(Topic){&COMMAND_NODE, (OptionGroup[]){{"Options", VISIT_KEYS}, {0}}, parts});
+    for (size_t i = 0; form && i < G_N_ELEMENTS(DEEDS); i++)
+        deed_do(&DEEDS[i], (char *[]){(char *)DEEDS[i].name, word, NULL}, error);
+    if (!form)
+        puts("\n`skerry node DEED --help` lists its options.");
 }
 
 static int node_main(char **words, GError **error) {
@@ -185,16 +198,14 @@ static int node_main(char **words, GError **error) {
             deed_do(&DEEDS[i], words + 1, error);
             return *error ? STATUS_REFUSED : EXIT_SUCCESS;
         }
-    if (!word || !g_strv_contains((const char *[]){"--help", "-h", NULL}, word)) {
+    HelpForm *form = help_form(word);
+    if (!word || !(form || g_strv_contains((const char *[]){"--help", "-h", NULL}, word))) {
         error_set(
             error,
             "node needs one of list, add, update, remove, disable, enable, fail and activate");
         return STATUS_REFUSED;
     }
-    printf("usage: %s\n\n", COMMAND_NODE.usage);
-    for (size_t i = 0; i < G_N_ELEMENTS(DEEDS); i++)
-        printf("  %-8s %-15s  %s\n", DEEDS[i].name, DEEDS[i].words, DEEDS[i].summary);
-    puts("\n`skerry node DEED --help` lists its options.");
+    node_help(form, word, error);
     return EXIT_SUCCESS;
 }
 

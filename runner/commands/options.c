@@ -2,11 +2,11 @@
 #include "runner/commands/options.h"
 
 #include <getopt.h>
-#include <stdio.h>
 
 #include "conf/error.h"
+#include "runner/help/help.h"
 
-enum { OPTIONS_MOST = 96, CODE_LONG = 256, HELP_COLUMN = 28 };
+enum { OPTIONS_MOST = 96, CODE_LONG = 256 };
 
 /* getopt's view of the tables. A long option's code is CODE_LONG plus its place. */
 typedef struct {
@@ -17,41 +17,6 @@ typedef struct {
     struct option longs[OPTIONS_MOST + 1];
     char letters[2 * OPTIONS_MOST + 3];
 } Table;
-
-static const Key HELP_KEY = {"help", 'h', KEY_SWITCH, .help = "show this help"};
-
-static const char *const TYPE_WORDS[] = {
-    [KEY_SWITCH] = "",        [KEY_SIZE] = "SIZE",  [KEY_TIME] = "TIME", [KEY_CORES] = "N",
-    [KEY_COUNT] = "N",        [KEY_TEXT] = "TEXT",  [KEY_PATH] = "PATH", [KEY_PATHS] = "PATH",
-    [KEY_ENV] = "NAME=VALUE", [KEY_TEXTS] = "TEXT",
-};
-
-static void key_print(const Key *key) {
-    g_autofree char *choices = key->choices ? g_strjoinv("|", (char **)key->choices) : NULL;
-    char letter[] = {'-', key->letter, ',', 0};
-    int width = printf("  %-3s --%s %s", key->letter ? letter : "", key->name,
-                       choices ?: key->placeholder ?: TYPE_WORDS[key->type]);
-    if (width >= HELP_COLUMN) {
-        putchar('\n');
-        width = 0;
-    }
-    printf("%*s%s", HELP_COLUMN - width, "", key->help);
-    if (key->initial)
-        printf(" (default: %s)", key->initial);
-    putchar('\n');
-}
-
-static void help_print(const Command *command, const OptionGroup *groups) {
-    printf("usage: %s\n", command->usage);
-    for (const OptionGroup *group = groups; group->keys; group++) {
-        if (group->title)
-            printf("\n%s:\n", group->title);
-        for (const Key *key = group->keys; key->name; key++)
-            if (!key->flagless)
-                key_print(key);
-    }
-    key_print(&HELP_KEY);
-}
 
 static void table_add(Table *table, const Key *key, const OptionGroup *group) {
     int place = table->count++;
@@ -109,7 +74,8 @@ static bool option_take(const Command *command, const Table *table, int code, co
 char **options_parse(const Command *command, const OptionGroup *groups, char **words,
                      const KeyScope *scope, GError **error) {
     Table table = {.letters = "+:"};
-    bool help = false;
+    HelpForm *form = help_form(words[1]);
+    bool help = form;
     table_add(&table, &HELP_KEY, &(OptionGroup){.target = &help});
     for (const OptionGroup *group = groups; group->keys; group++)
         for (const Key *key = group->keys; key->name; key++)
@@ -124,7 +90,7 @@ char **options_parse(const Command *command, const OptionGroup *groups, char **w
         if (!option_take(command, &table, code, word, scope, error))
             return NULL;
     }
-    help_print(command, groups);
+    (form ?: help_text)(&(Topic){command, groups});
     return NULL;
 }
 

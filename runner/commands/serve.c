@@ -82,7 +82,7 @@ static int shutdown_main(char **words, GError **error) {
     return *error ? STATUS_REFUSED : EXIT_SUCCESS;
 }
 
-const Command COMMAND_SERVE = {"serve", "be that queue's server, in the foreground",
+const Command COMMAND_SERVE = {"serve", "be the shared queue's server, in the foreground",
                                "skerry serve [OPTIONS]", serve_main};
 
 const Command COMMAND_SHUTDOWN = {"shutdown", "end the server, and keep its queue",

@@ -1,0 +1,30 @@
+/* Help as a bash function, which sets the variables that package/completion.bash reads. */
+#include <stdio.h>
+
+#include "runner/help/help.h"
+
+static const char *const KIND_WORDS[] = {
+    [VALUE_NONE] = "none",     [VALUE_CHOICE] = "choice", [VALUE_FILE] = "file",
+    [VALUE_FOLDER] = "folder", [VALUE_OTHER] = "other",
+};
+
+static void key_print(const Key *key) {
+    g_autofree char *value = key_value_name(key);
+    g_autofree char *takes = g_strconcat(KIND_WORDS[key_value_kind(key)], ":", value, NULL);
+    g_autofree char *quoted = g_shell_quote(takes);
+    printf("    [--%s]=%s\n", key->name, quoted);
+    if (key->letter)
+        printf("    [-%c]=%s\n", key->letter, quoted);
+}
+
+void help_bash(const Topic *topic) {
+    g_autofree char *name = topic_name(topic, '_');
+    g_autoptr(GPtrArray) keys = topic_keys(topic);
+    printf("_%s() {\n  runs=%d\n  parts=(", name, topic_runs_program(topic));
+    for (const HelpPart *part = topic->parts; part && part->name; part++)
+        printf(" %s", part->name);
+    puts(" )\n  takes=(");
+    for (guint i = 0; i < keys->len; i++)
+        key_print(keys->pdata[i]);
+    puts("  )\n}");
+}
