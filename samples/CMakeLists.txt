@@ -15,4 +15,15 @@ target_compile_definitions(digits-program PRIVATE skerry_main=main)
 if(Java_FOUND)
   file(GLOB sources CONFIGURE_DEPENDS java/demo/*.java)
   add_jar(samples ${sources})
+  install_jar(samples lib/skerry/samples)
 endif()
+
+# share/skerry is laid out like a checkout, so job files and the manual's commands work from there.
+install(DIRECTORY ./ DESTINATION share/skerry/samples
+        PATTERN failover PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS}
+        REGEX "/samples/(\\./)?(demo|CMakeLists\\.txt)$|/(build|__pycache__)$" EXCLUDE)
+install(TARGETS primes table digits DESTINATION lib/skerry/samples)
+install(CODE [[
+  set(folder "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/skerry/build")
+  file(MAKE_DIRECTORY "${folder}")
+  file(CREATE_LINK ../../../lib/skerry/samples "${folder}/samples" SYMBOLIC)]])

@@ -39,6 +39,7 @@ endif()
 
 # Each file of end-to-end tests is one test. Those start sandboxes of their own.
 file(GLOB files CONFIGURE_DEPENDS e2e/test_*.py)
+list(FILTER files EXCLUDE REGEX "/test_(package)\\.py$") # tests/run gives these a part of their own
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
   string(REPLACE test_ e2e. name ${name})
