@@ -47,12 +47,11 @@ void help_zsh(const Topic *topic) {
     printf(")\n  _arguments -s -S");
     for (guint i = 0; i < keys->len; i++)
         key_print(keys->pdata[i]);
-    printf(" \\\n    ");
     if (topic->parts)
-        printf("'(-)1: :{_describe command parts}' '*:: : __skerry_part _%s'", name);
+        printf(" \\\n    '(-)1: :{_describe command parts}' '*:: : __skerry_part _%s'", name);
     else if (topic_runs_program(topic))
-        printf("'(-)1:program:_command_names -e' '*:: :_normal'");
-    else
-        printf("'*: :'");
+        printf(" \\\n    '(-)1:program:_command_names -e' '*:: :_normal'");
+    else /* With no action, zsh offers no option after a plain word. */
+        printf(" \\\n    '*: :false'");
     puts("\n}");
 }
