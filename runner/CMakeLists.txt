@@ -41,4 +41,5 @@ skerry_program(skerry bin main.c skerry_runner)
 
 # The unit names the program by its path, which is known only at installation.
 install(CODE "configure_file([[${CMAKE_CURRENT_SOURCE_DIR}/server/skerry.service.in]]
-  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/systemd/user/skerry.service\" @ONLY)")
+  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/systemd/user/skerry.service\"
+  @ONLY NO_SOURCE_PERMISSIONS)")

@@ -55,6 +55,7 @@ def check_jvm(output):
 
 def check_parts(prefix, unit, program, *more):
     assert [part for part in [*PARTS, *more] if not (prefix / part).is_file()] == []
+    assert call("find", prefix, "!", "-perm", "-o=r") == ""
     assert f'ExecStart="{program}" serve' in (prefix / unit / "user/skerry.service").read_text()
 
 
@@ -64,7 +65,7 @@ def clone():
     need("git")
     with tempfile.TemporaryDirectory(prefix="skerry-package.", dir="/tmp") as folder:
         os.chmod(folder, 0o755)
-        call("git", "clone", ROOT.as_uri(), f"{folder}/clone")
+        call("git", "clone", ROOT.as_uri(), f"{folder}/clone", umask=0o077)
         yield Path(folder) / "clone"
 
 
@@ -93,8 +94,10 @@ def in_fresh_debian(*steps):
         if isinstance(step, list):
             return ('unshare --mount --pid --fork --kill-child --mount-proc="$1/proc" chroot "$1" '
                     + shlex.join(AS_NOBODY + step))
-        return ('APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o DPkg::Chroot-Directory="$1" '
-                f"install --no-install-recommends {shlex.quote(str(step))}")
+        # dpkg looks for a file within the root, by the path that apt has for it outside.
+        copy = f'cp --parents {step} "$1" && ' if isinstance(step, Path) else ""
+        return (copy + 'APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq install '
+                f'-o DPkg::Chroot-Directory="$1" --no-install-recommends {step}')
     # For anyone but root, mmdebstrap makes the namespaces itself.
     apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     return call(*(apart if os.geteuid() == 0 else []), "mmdebstrap", "--variant=essential",
@@ -105,9 +108,10 @@ def in_fresh_debian(*steps):
 
 def test_the_package_works_in_a_fresh_debian_and_the_source_builds_without_java(clone):
     need("mmdebstrap", "dpkg-shlibdeps", "javac")
-    call(clone / "dev", "package")
+    call(clone / "dev", "package", umask=0o077)
     [deb] = [Path(shutil.copy(path, clone.parent)) for path in clone.glob("build/skerry_*.deb")]
     [archive] = clone.glob("build/skerry-*.tar.gz")
+    deb.chmod(0o644)
     call("tar", "-xf", archive, "-C", clone.parent)
     shutil.rmtree(clone)
 
