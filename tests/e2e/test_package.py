@@ -50,7 +50,7 @@ def check_native(output):
 
 def check_jvm(output):
     assert "counted 90000 of 90000 words: the result is right" in output, output
-    assert "another will count its chunk" in output and " 111\n" in output, output
+    assert "another will count its chunk" in output and "\n111\n" in output, output
 
 
 def check_parts(prefix, unit, program, *more):
