@@ -193,7 +193,7 @@ static bool evaluator_start(Container *container, GError **error) {
         return false;
     captures_open(container, outputs);
     if (order)
-        warm_send(berth->warm, launch, order);
+        warm_send(berth->warm, order);
     return true;
 }
 
@@ -208,6 +208,7 @@ Container *container_start(const Berth *berth, GError **error) {
     container->phrases[PHRASE_STACKS].text = "";
     if (!warm_suits(berth->warm, launch))
         warm_end(berth->warm, berth->group);
+    warm_lend_tmp(berth->warm, berth->launch, berth->arena);
     if (!staging_prepare(launch, berth->spare, &container->began, error) ||
         !evaluator_start(container, error)) {
         warm_end(berth->warm, berth->group);

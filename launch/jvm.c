@@ -183,7 +183,8 @@ bool jvm_split(Strings command, JavaCall *call, Arena *arena, GError **error) {
         if (path && word[1]) {
             call->classpath = *++word;
             call->main = jar ? "" : NULL;
-        } else if (g_str_has_prefix(*word, "--class-path=")) {
+        } else if (g_str_has_prefix(*word, "--class-path=") ||
+                   g_str_has_prefix(*word, "-Djava.class.path=")) {
             call->classpath = strchr(*word, '=') + 1;
         } else if (**word != '-') {
             call->main = **word ? *word : " ";

@@ -6,11 +6,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "launch/hosts/protocol.h"
 #include "launch/program.h"
+#include "launch/runtime.h"
 #include "sandbox/process.h"
 #include "sandbox/pseudofile.h"
 
@@ -56,7 +58,6 @@ GString *warm_order(const Launch *launch, GError **error) {
     uint32_t size = 0;
     GString *order = g_string_set_size(g_string_sized_new(2048), sizeof size);
     order_add(order, launch->start);
-    order_add(order, launch->tmp);
     order_add(order, count_format(launch->grace_ms).text);
     order_add(order, library ?: *launch->thread.call);
     for (Strings setting = launch->environment; *setting; setting++)
@@ -78,19 +79,35 @@ void warm_adopt(Warm *warm, pid_t pid, int control, const int outputs[STREAMS],
         warm->outputs[stream] = fcntl(outputs[stream], F_DUPFD_CLOEXEC, 0);
 }
 
+/* A JVM stays in the folder that it started in, even if another has taken that one's name. */
+static bool folder_is_current(const Warm *warm, const Launch *launch) {
+    g_autofree char *link = g_strconcat(process_folder(warm->pid).text, "/cwd", NULL);
+    struct stat own;
+    struct stat named;
+    return stat(link, &own) == 0 && stat(launch->start, &named) == 0 &&
+           own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
 /* One that has died has closed its socket and its pipes. */
 bool warm_suits(Warm *warm, const Launch *launch) {
     struct pollfd polls[] = {{warm->control, POLLIN},
                              {warm->outputs[STREAM_STDOUT], POLLIN},
                              {warm->outputs[STREAM_STDERR], POLLIN}};
     return warm->key && g_strcmp0(warm->key, launch->thread.key) == 0 &&
-           poll(polls, G_N_ELEMENTS(polls), 0) == 0;
+           poll(polls, G_N_ELEMENTS(polls), 0) == 0 &&
+           (!warm->tmp || folder_is_current(warm, launch));
+}
+
+void warm_lend_tmp(const Warm *warm, Launch *launch, Arena *arena) {
+    if (!warm->tmp)
+        return;
+    if (g_strcmp0(launch_variable(launch, "TMPDIR"), launch->tmp) == 0)
+        launch_set_variable(launch, "TMPDIR", warm->tmp, arena);
+    launch->tmp = arena_copy(arena, warm->tmp);
 }
 
 /* If the host dies first, its end is the container's. */
-void warm_send(const Warm *warm, const Launch *launch, const GString *order) {
-    if (warm->tmp && !g_str_equal(warm->tmp, launch->tmp))
-        (void)!symlink(launch->tmp, warm->tmp);
+void warm_send(const Warm *warm, const GString *order) {
     messages_send(warm->control, &(GByteArray){(guint8 *)order->str, order->len});
 }
 
@@ -135,8 +152,6 @@ void warm_dismiss(const Warm *warm) {
 }
 
 void warm_settle(Warm *warm, bool stays) {
-    if (warm->tmp)
-        unlink(warm->tmp);
     if (stays || !warm->pid)
         return;
     close(warm->control);

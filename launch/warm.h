@@ -10,7 +10,7 @@ typedef struct {
     int control;
     int outputs[STREAMS]; /* the reading ends */
     char *key;
-    char *tmp;      /* that of its first container, which a JVM remembers */
+    char *tmp;      /* a JVM's; else NULL */
     int64_t cpu_us; /* before this container, where no cgroup counts it */
 } Warm;
 
@@ -39,7 +39,10 @@ void warm_adopt(Warm *warm, pid_t pid, int control, const int outputs[STREAMS],
 /* Whether it is alive, has been quiet, and is of the kind that this launch needs. */
 bool warm_suits(Warm *warm, const Launch *launch);
 
-void warm_send(const Warm *warm, const Launch *launch, const GString *order);
+/* A JVM remembers the path of its first temporary folder, so each later one gets that path. */
+void warm_lend_tmp(const Warm *warm, Launch *launch, Arena *arena);
+
+void warm_send(const Warm *warm, const GString *order);
 
 /* Does not wait. */
 void warm_hear(const Warm *warm, Reply *reply);

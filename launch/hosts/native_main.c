@@ -18,7 +18,7 @@
 #include "launch/hosts/skerry.h"
 #include "launch/hosts/traces.h"
 
-enum { FIELD_START, FIELD_TMP, FIELD_GRACE, FIELD_LIBRARY, FIELD_VARIABLES };
+enum { FIELD_START, FIELD_GRACE, FIELD_LIBRARY, FIELD_VARIABLES };
 
 typedef struct {
     char *text;
@@ -110,19 +110,20 @@ static int order_run(Order *order, const Traces *clean, int status) {
         order_fail("enter the folder", order->fields[FIELD_START]);
     environ = order->environment;
     tzset();
-    /* Only from 0 does getopt forget the last task. Until it has been used, 1 is as in a process.
-     */
-    optind = optind != 1 || optopt != '?' ? 0 : 1;
-    opterr = 1;
     program_invocation_name = order->words[0];
     program_invocation_short_name = basename(order->words[0]);
     thread_run(task_main, order);
+    /* Its function ended only its own thread, so as in a process the others go on. */
+    if (!order->library) {
+        pthread_sigmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+        pthread_exit(NULL);
+    }
     if (traces_have_thread()) {
         dprintf(HOST_FD, "%c", HOST_LEAKED);
         exit(order->code);
     }
-    if (!order->library || !traces_reset_streams(clean) || dlclose(order->library) != 0 ||
-        !traces_erase(clean, status))
+    if (!traces_are_erasable(status) || !traces_reset_streams(clean) ||
+        dlclose(order->library) != 0 || !traces_erase(clean, status))
         exit(order->code);
     return order->code;
 }

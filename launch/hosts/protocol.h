@@ -2,7 +2,7 @@
  * the same.
  *
  * An order is its length, in four bytes with the highest first, and then texts that each end in
- * NUL: the folder to start in, the temporary folder, the grace in milliseconds, what to load, the
+ * NUL: the folder to start in, the grace in milliseconds, what to load, the
  * task's own variables, an empty text, and the task's words.
  *
  * A reply is one of these bytes, and what that says. A host that can't serve another task exits

@@ -1,6 +1,8 @@
 /* Traces. */
 #include "launch/hosts/traces.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <locale.h>
 #include <malloc.h>
@@ -12,10 +14,11 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 #include <wchar.h>
 
-enum { EAGER_LOOKS = 20, LOOKS = 120, LOOK_PAUSE_US = 200 };
+enum { LOW_DESCRIPTORS = 8, EAGER_LOOKS = 20, LOOKS = 120, LOOK_PAUSE_US = 200 };
 
 static const char *const STATUS_LINES[] = {
     "\nUmask:",  "\nUid:",    "\nGid:",   "\nNSpgid:",    "\nSigIgn:",
@@ -35,8 +38,11 @@ static ino_t descriptor_identity(int fd) {
 void traces_take(Traces *traces, int status) {
     memset(traces, 0, sizeof *traces);
     dl_iterate_phdr(libraries_count, &traces->libraries);
-    for (size_t fd = 0; fd < sizeof traces->descriptors / sizeof(ino_t); fd++)
+    for (size_t fd = 0; fd < sizeof traces->descriptors / sizeof(ino_t); fd++) {
         traces->descriptors[fd] = descriptor_identity((int)fd);
+        traces->flags[fd] = (fcntl((int)fd, F_GETFL) & O_NONBLOCK) | fcntl((int)fd, F_GETFD);
+    }
+    traces->priority = getpriority(PRIO_PROCESS, 0);
     for (int limit = 0; limit < RLIM_NLIMITS; limit++)
         getrlimit(limit, &traces->limits[limit]);
     char text[8192] = "";
@@ -60,6 +66,29 @@ bool traces_have_thread(void) {
         look < EAGER_LOOKS ? sched_yield() : usleep(LOOK_PAUSE_US);
     }
     return true;
+}
+
+/* These two take the place of libc's, which tell no one what they hold. They have nowhere else to
+ * say so. */
+static bool hooked;
+
+int on_exit(void (*handler)(int, void *), void *argument) { /* NOLINT(readability-inconsistent-*) */
+    hooked = true;
+    return ((typeof(on_exit) *)dlsym(RTLD_NEXT, "on_exit"))(handler, argument);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-*) */
+int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer) {
+    hooked = true;
+    return ((typeof(timer_create) *)dlsym(RTLD_NEXT, "timer_create"))(clock, event, timer);
+}
+
+/* A low descriptor may be that of a FILE, which libc would go on knowing. */
+bool traces_are_erasable(int status) {
+    for (int fd = status + 1; fd <= status + LOW_DESCRIPTORS; fd++)
+        if (fcntl(fd, F_GETFD) >= 0)
+            return false;
+    return !hooked && optind == 1 && opterr == 1 && optopt == '?';
 }
 
 /* Reopening gives a stream its first state: no buffer, no error, and neither wide nor narrow. */

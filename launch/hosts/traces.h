@@ -9,6 +9,8 @@
 typedef struct {
     unsigned long long libraries;
     ino_t descriptors[4];
+    int flags[4];
+    int priority;
     struct rlimit limits[RLIM_NLIMITS];
     char status[512];
 } Traces;
@@ -18,6 +20,9 @@ void traces_take(Traces *traces, int status);
 
 /* Waits a moment for threads that are ending. */
 bool traces_have_thread(void);
+
+/* False if it has left what needs its library, or what libc can't forget. */
+bool traces_are_erasable(int status);
 
 /* Before the library is unloaded, since a stream's buffer may be in it. False if one is not ours.
  */

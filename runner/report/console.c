@@ -232,14 +232,19 @@ static const char *attempt_describe(const Console *console, const Event *event) 
     return arena_copy(allocation->arena, text->str);
 }
 
+/* As a process, it might have been waited for, and have failed. */
+static bool work_was_cut(const Event *event) {
+    return event->exited.exit->leaked && event->allocation->task->container == CONTAINER_THREAD;
+}
+
 /* An ordinary exit code speaks for itself, and so does a closed pipe. */
 static void single_show(Console *console, const Event *event, const char *description) {
     const Exit *exit = event->exited.exit;
     Verdict verdict = event->exited.verdict;
     bool plain = exit->reason == REASON_EXIT || (exit->echo_closed && exit->signal == SIGPIPE);
     logs_show(console, event->allocation, verdict == VERDICT_FAILED || verdict == VERDICT_RETRY);
-    if (!plain || exit->log_error || exit->forks_refused || verdict == VERDICT_RETRY ||
-        verdict == VERDICT_FLAKY)
+    if (!plain || work_was_cut(event) || exit->log_error || exit->forks_refused ||
+        verdict == VERDICT_RETRY || verdict == VERDICT_FLAKY)
         console_say(console, "skerry: %s", description);
 }
 
@@ -258,7 +263,7 @@ static void progress_show(Console *console, const Event *event, const char *desc
     bool failed = verdict == VERDICT_FAILED || (verdict == VERDICT_RETRY && !event->exited.spared);
     console->decided += verdict != VERDICT_RETRY;
     console->failed += verdict == VERDICT_FAILED;
-    if (failed || event->exited.exit->log_error || !console->style.quiet)
+    if (failed || event->exited.exit->log_error || work_was_cut(event) || !console->style.quiet)
         verdict_show(console, verdict, description);
     logs_show(console, event->allocation, failed);
     if (verdict == VERDICT_FAILED || verdict == VERDICT_FLAKY)

@@ -54,11 +54,12 @@ def ending(kind, way, reason, code, remark=""):
 @pytest.mark.parametrize("kind, way, reason, code, remark", [
     *(ending(kind, *row) for kind in GUEST for row in [
         ("exit", "exit", 7), ("crash", "signal", None), ("leak", "exit", 0, "left a thread"),
-        ("fork", "exit", 0, "left processes")]),
+        ("fork", "exit", 0, "left processes"), ("worker", "exit", 9), ("open", "exit", 0)]),
     ending("native", "spin", "timeout", None), ending("jvm", "spin", "timeout", 143, "stacks"),
     ending("native", "hog", "oom", None), ending("jvm", "hog", "heap-oom", 3),
     *(ending("native", way, "exit", 0) for way in ["forget", "close", "ignore", "umask", "limit"]),
-    ending("jvm", "daemon", "exit", 0), ending("jvm", "worker", "exit", 9),
+    *(ending("native", way, "exit", 0) for way in ["timer", "nonblock", "getopt"]),
+    ending("native", "onexit", "exit", 9), ending("jvm", "daemon", "exit", 0),
     ending("jvm", "hook", "exit", 0)])
 def test_a_bad_end_costs_only_that_host(held, kind, way, reason, code, remark):
     limit = {"timeout": "1s"} if way == "spin" else {}
@@ -122,15 +123,39 @@ def test_the_keys_of_jvm_reach_the_task(skerry):
     assert run.exits["d"]["reason"] == "launch-failed" and "Absent" in run.exits["d"]["message"]
 
 
+def test_a_jvm_does_not_stay_in_a_folder_that_was_replaced(skerry):
+    skerry.write("b/old", "")
+    java = json.dumps([*guest("jvm"), "write", "f"])
+    run = skerry.job(f"""
+        defaults: {{memory: 256M}}
+        tasks:
+          - {{name: a, container: thread, workdir: b, command: {java}}}
+          - {{name: b, after: a, command: mv b c && mkdir b}}
+          - {{name: c, after: b, container: thread, workdir: b, command: {java}}}
+        """, "-j1", "--budget-memory=1G")
+    assert run.status == 0 and (skerry.folder / "b/f").exists()
+
+
+@both
+def test_work_that_was_cut_short_is_told_even_when_quiet(skerry, kind):
+    for copies in "-n1", "-n2":
+        run = skerry.run("--container=thread", "-q", copies, "--grace=0.1", *guest(kind), "leak")
+        assert "left a thread running" in run.err
+
+
 def test_a_jar_that_changes_is_read_again(skerry):
     need("javac")
     for word in "old", "new":
         skerry.write("p/A.java", f"""package p; public class A {{
-            public static void main(String[] args) {{
+            public static void main(String[] args) throws Exception {{
+                try (var in = A.class.getResource("r").openStream()) {{
+                    System.out.write(in.readAllBytes());
+                }}
                 System.out.print("{word}" + A.class.getPackage().getImplementationVersion());
             }} }}""")
+        skerry.write("p/r", word)
         skerry.write("manifest", "Implementation-Version: 1\n")
-        subprocess.run(f"javac p/A.java && jar cfm {word}.jar manifest p/A.class", shell=True,
+        subprocess.run(f"javac p/A.java && jar cfm {word}.jar manifest p", shell=True,
                        cwd=skerry.folder, check=True)
     run = skerry.job("""
         defaults: {container: thread, memory: 256M}
@@ -140,7 +165,7 @@ def test_a_jar_that_changes_is_read_again(skerry):
           - {name: c, after: b, jvm: {main: p.A, classpath: [old.jar]}}""", "-j1",
                      "--budget-memory=1G")
     assert len({event["pid"] for event in run.events("started")}) == 2
-    assert (run.printed("a"), run.printed("c")) == ("old1", "new1")
+    assert (run.printed("a"), run.printed("c")) == ("oldold1", "newnew1")
 
 
 @both

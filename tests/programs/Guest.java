@@ -34,7 +34,9 @@ public final class Guest {
     System.out.println(++calls + " " + System.getProperty("left") + " " + Locale.getDefault() + " "
         + Locale.getDefault(Locale.Category.FORMAT) + " " + TimeZone.getDefault().getID() + " "
         + System.in.read() + " " + Thread.getDefaultUncaughtExceptionHandler() + " "
-        + new File(System.getProperty("java.io.tmpdir")).list().length + " " + file.exists());
+        + new File(System.getProperty("java.io.tmpdir")).list().length + " "
+        + file.getCanonicalFile().getParent().equals(System.getProperty("java.io.tmpdir")) + " "
+        + Thread.activeCount());
     System.err.println("err");
   }
 
@@ -84,6 +86,8 @@ public final class Guest {
       case "hook": Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.print("bye")));
         break;
       case "fork": new ProcessBuilder("sleep", "60").start();
+        break;
+      case "open": new java.net.ServerSocket(0, 0, java.net.InetAddress.getLoopbackAddress());
         break;
       case "write": Files.createFile(new File(args[1]).toPath());
         break;

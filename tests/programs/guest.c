@@ -48,10 +48,10 @@ static void look(void) {
     struct sigaction term;
     sigaction(SIGTERM, NULL, &term);
     char folder[4096];
-    printf("%d %s %s %s %o %d %d %u %d %d %d\n", ++calls, getenv("LEFT") ?: "-",
+    printf("%d %s %s %s %o %d %d %u %d %d\n", ++calls, getenv("LEFT") ?: "-",
            getcwd(folder, sizeof folder), setlocale(LC_ALL, NULL), umask(022),
            term.sa_handler == SIG_DFL, files.rlim_cur == 50, alarm(0), fcntl(100, F_GETFD),
-           getopt(2, (char *[]){"", "-a", NULL}, "a"), gettid() != getpid());
+           gettid() != getpid());
     (void)fputs("err\n", stderr);
 }
 
@@ -62,7 +62,6 @@ static int dirty(void) {
     wprintf(L"wide");
     setenv("LEFT", "behind", 1);
     (void)setlocale(LC_ALL, "C.UTF-8");
-    getopt(2, (char *[]){"", "-bc", NULL}, "bc");
     alarm(600);
     dup2(STDOUT_FILENO, 100);
     return atexit(farewell) + chdir("/");
@@ -86,6 +85,34 @@ static int way_end(const char *way) {
     return strcmp(way, "fail") == 0 ? 5 : 0;
 }
 
+static void verdict_give(int code, void *unused) {
+    (void)code, (void)unused;
+    _exit(9);
+}
+
+static void *worker(void *unused) {
+    (void)unused;
+    usleep(200000);
+    exit(9);
+}
+
+/* Each leaves something in libc or the kernel. */
+static int way_linger(const char *way) {
+    if (strcmp(way, "onexit") == 0)
+        return on_exit(verdict_give, NULL);
+    if (strcmp(way, "timer") == 0)
+        return timer_create(CLOCK_MONOTONIC, NULL, &(timer_t){0});
+    if (strcmp(way, "nonblock") == 0)
+        return fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK);
+    if (strcmp(way, "getopt") == 0)
+        return getopt(2, (char *[]){"", "-bc", NULL}, "bc") != 'b';
+    if (strcmp(way, "open") == 0)
+        return open("/dev/null", O_RDONLY) < 0;
+    if (strcmp(way, "worker") == 0 && pthread_create(&(pthread_t){0}, NULL, worker, NULL) == 0)
+        pthread_exit(NULL);
+    return way_end(way);
+}
+
 int skerry_main(int argc, char **argv) {
     const char *way = argc > 1 ? argv[1] : "look";
     if (strcmp(way, "look") == 0)
@@ -106,5 +133,5 @@ int skerry_main(int argc, char **argv) {
         umask(077);
     if (strcmp(way, "limit") == 0)
         return setrlimit(RLIMIT_NOFILE, &(struct rlimit){50, 50});
-    return way_end(way);
+    return way_linger(way);
 }

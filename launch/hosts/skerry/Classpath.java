@@ -100,6 +100,12 @@ final class Classpath {
       try (JarFile jar = new JarFile(text)) {
         Manifest manifest = jar.getManifest();
         main = manifest == null ? null : manifest.getMainAttributes().getValue("Main-Class");
+        for (String key : List.of("Add-Opens", "Add-Exports", "Launcher-Agent-Class")) {
+          if (main != null && manifest.getMainAttributes().getValue(key) != null) {
+            main = null;
+            throw new IOException("a thread can't have its manifest's " + key + ". Use -cp");
+          }
+        }
       }
     }
     if (main == null) {

@@ -27,6 +27,8 @@ public final class Host {
   private final DataInputStream orders;
   private final OutputStream replies;
   private final List<Thread> before = Jdk.threads();
+  private final ThreadGroup group =
+      new ThreadGroup(Thread.currentThread().getThreadGroup().getParent(), "main");
   private Task task;
 
   private Host() throws ReflectiveOperationException {
@@ -60,17 +62,18 @@ public final class Host {
 
   /** What can't be undone ends the host as the end of main would, with the shutdown hooks. */
   private int serve(List<String> order) throws Exception {
-    String classpath = order.get(3);
-    int divide = 4 + order.subList(4, order.size()).indexOf("");
-    jdk.enter(order.get(1), classpath, order.subList(4, divide));
+    String classpath = order.get(2);
+    int divide = 3 + order.subList(3, order.size()).indexOf("");
+    jdk.enter(classpath, order.subList(3, divide));
     task = new Task(classpath, order.subList(divide + 1, order.size()), task);
-    Thread thread = new Thread(task, "main");
+    group.setMaxPriority(Thread.MAX_PRIORITY);
+    Thread thread = new Thread(group, task, "main");
     thread.start();
     while (thread.isAlive()) {
       join(thread, 0);
     }
     boolean alone = Jdk.threads().equals(before);
-    boolean leaked = !alone && !awaitThreads(Long.parseLong(order.get(2)));
+    boolean leaked = !alone && !awaitThreads(Long.parseLong(order.get(1)));
     jdk.flush();
     if (task.failure() != null) {
       replies.write(((char) FAILED + task.failure()).getBytes(charset));
@@ -83,6 +86,9 @@ public final class Host {
       System.exit(task.code());
     }
     task.close();
+    if (jdk.holdsDescriptor()) {
+      System.exit(task.code());
+    }
     replies.write(new byte[] {DONE, (byte) task.code()});
     return task.code();
   }

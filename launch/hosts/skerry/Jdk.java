@@ -2,15 +2,19 @@ package skerry;
 
 import java.io.BufferedInputStream;
 import java.io.BufferedOutputStream;
+import java.io.File;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
+import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintStream;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
+import java.net.URLConnection;
 import java.nio.charset.Charset;
+import java.nio.file.Files;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
@@ -21,7 +25,7 @@ import java.util.TimeZone;
 
 /** The JDK's own state, which no class loader renews: it is put back, or else noticed. */
 final class Jdk {
-  private static final String TMP = "java.io.tmpdir";
+  private static final File OPEN = new File("/proc/self/fd");
   private static final int DELETE_ON_EXIT_SLOT = 2;
 
   private final Properties properties = (Properties) System.getProperties().clone();
@@ -36,8 +40,9 @@ final class Jdk {
   private final Field factory;
   private final Method findLoaded;
   private final Object manager;
+  private final int ownDescriptors;
   private int ownLibraries;
-  private String tmp;
+  private int usualDescriptors;
   private List<String> variables = List.of();
   private volatile boolean closed = true;
   private InputStream in;
@@ -63,6 +68,9 @@ final class Jdk {
     descriptors = FileDescriptor.class.getDeclaredConstructor(int.class);
     descriptors.setAccessible(true);
     manager = securityManager();
+    // Or a resource would come from a jar as it was, long after that has been rebuilt.
+    URLConnection.setDefaultUseCaches("jar", false);
+    ownDescriptors = countDescriptors();
   }
 
   private static Field field(String owner, String name) throws ReflectiveOperationException {
@@ -150,11 +158,9 @@ final class Jdk {
   }
 
   /** Gives a task what it would find in a new JVM. */
-  void enter(String ownTmp, String classpath, List<String> own) throws Exception {
+  void enter(String classpath, List<String> own) throws Exception {
     vary(own);
     properties.put("java.class.path", classpath);
-    properties.replace(TMP, tmp == null ? ownTmp : tmp, ownTmp);
-    tmp = ownTmp;
     System.setProperties((Properties) properties.clone());
     Locale.setDefault(locale);
     Locale.setDefault(Locale.Category.DISPLAY, display);
@@ -186,5 +192,32 @@ final class Jdk {
         && findLoaded.invoke(ClassLoader.getPlatformClassLoader(), "java.sql.DriverManager") == null
         && securityManager() == manager
         && FileDescriptor.in.valid() && FileDescriptor.out.valid() && FileDescriptor.err.valid();
+  }
+
+  /** A port or a lock would be kept from others. */
+  boolean holdsDescriptor() {
+    int open = OPEN.list().length;
+    if (open == usualDescriptors) {
+      return false;
+    }
+    usualDescriptors = usualDescriptors == 0 ? open : Math.min(open, usualDescriptors);
+    return countDescriptors() > ownDescriptors;
+  }
+
+  /** Leaves out what the JDK opens late, or at any moment. */
+  private int countDescriptors() {
+    int count = 0;
+    for (File link : OPEN.listFiles()) {
+      String path;
+      try {
+        path = Files.readSymbolicLink(link.toPath()).toString();
+      } catch (IOException closedSince) {
+        continue;
+      }
+      boolean own = path.endsWith("random") && path.startsWith("/dev/") || path.startsWith("/sys/")
+          || path.startsWith("/proc/") || path.startsWith(properties.getProperty("java.home"));
+      count += own ? 0 : 1;
+    }
+    return count;
   }
 }
