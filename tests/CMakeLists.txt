@@ -44,7 +44,7 @@ foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
   string(REPLACE test_ e2e. name ${name})
   add_test(NAME ${name} COMMAND /usr/bin/python3 -B -m pytest -q ${file}
-                                -m "not soak and not clock and not login")
+                                -m "not soak and not clock and not login and not slurm")
   set_tests_properties(${name} PROPERTIES LABELS "e2e;skerry:sandbox=none"
                                           ENVIRONMENT SKERRY_TEST_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

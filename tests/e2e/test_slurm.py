@@ -114,7 +114,8 @@ def test_a_driver_gets_its_containers_from_its_allocation(cluster):
         link = socket.socket(socket.AF_UNIX)
         link.connect(os.environ["SKERRY_SOCKET"])
         def call(method, **params):
-            link.send(json.dumps(dict(jsonrpc="2.0", method=method, params=params)).encode() + b"\\n")
+            line = json.dumps(dict(jsonrpc="2.0", method=method, params=params))
+            link.send(line.encode() + b"\\n")
         call("request", count=3, gang=True, memory="64M", cores=1)
         ended = 0
         for line in link.makefile():
@@ -155,7 +156,7 @@ def test_a_shard_that_is_killed_outright_is_not_green(cluster):
 @real
 def test_ctrl_c_cancels_what_runs_and_what_is_pending(cluster):
     run = cluster.start(ON, "--shards=3", "-c2", "-n6", "sh", "-c",
-                        "trap 'echo bye; exit' INT; touch up$SKERRY_INDEX; while :; do sleep 1; done")
+                        "trap 'echo bye; exit' INT; touch up$SKERRY_INDEX; sleep 600")
     wait_for(lambda: len(list(cluster.folder.glob("up*"))) == 2)
     run.signal(signal.SIGINT)
     assert (run.finish().status, run.counts) == (130, {"failed": 2, "not_run": 4})
