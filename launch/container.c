@@ -1,26 +1,13 @@
-/* A container's life. */
-#include "launch/container.h"
-
-#include <errno.h>
+/* A container's phases, from its start until its processes are gone. */
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "conf/error.h"
-#include "launch/capture.h"
-#include "launch/feed.h"
-#include "launch/folder.h"
-#include "launch/init.h"
 #include "launch/jvm.h"
-#include "launch/outcome.h"
-#include "launch/readiness.h"
-#include "launch/runtime.h"
-#include "launch/staging.h"
+#include "launch/life.h"
 #include "sandbox/process.h"
-#include "sandbox/pseudofile.h"
-#include "sandbox/watchdog.h"
 
 enum {
     STACKS_PATIENCE_MS = 2000,
@@ -29,52 +16,6 @@ enum {
     KILL_AGAIN_MS = 10,
     KILL_PATIENCE_MS = 30000,
     ECHO_PATIENCE_MS = 2000, /* without progress, once the container has been stopped */
-};
-
-typedef enum {
-    PHASE_RUNNING,
-    PHASE_LINGERING,
-    PHASE_DRAINING, /* its main process has ended, and others may still be writing */
-    PHASE_STACKS,   /* JVMs are printing their stacks */
-    PHASE_GRACE,
-    PHASE_KILLING,
-    PHASE_FLUSHING, /* its processes are gone, and the last of its output is on its way */
-} Phase;
-
-enum { PHRASE_STACKS = SIGNS, PHRASES };
-
-typedef struct {
-    pid_t pid;  /* of the program, or of its init */
-    Init *init; /* NULL unless it is strict */
-} Child;
-
-struct Container {
-    Berth berth;
-    Child main;
-    Child probe;          /* the command that says whether it is ready, while that runs */
-    Readiness *readiness; /* NULL once it is ready */
-    bool ready;           /* and the engine has yet to hear that */
-    bool frozen;
-    bool main_ended;
-    bool stays;     /* its host does, for the next container */
-    Reply reply;    /* of its host */
-    bool announced; /* that it lingers */
-    struct timespec began;
-    Matcher *matcher; /* or NULL */
-    Phase phase;
-    int64_t due_ms;        /* the phase's next step, on the container's clock */
-    int64_t phase_ms;      /* when the phase began */
-    int64_t origin_us;     /* the clock's zero, which moves forward by each pause */
-    int64_t paused_us;     /* when the pause began, or 0 */
-    bool hurried;          /* a reader that has stalled is no longer waited for */
-    int jvms;              /* that were asked for their stacks */
-    int64_t reaped_us;     /* of CPU time */
-    int64_t largest_bytes; /* the peak of the largest process that has ended */
-    Feed *feed;            /* or NULL */
-    Watchdog watchdog;
-    Evidence evidence;
-    Phrase phrases[PHRASES + 1];
-    Capture captures[STREAMS];
 };
 
 /* Running time. The monotonic clock stands still while the machine sleeps, and no one can set it.
@@ -90,22 +31,6 @@ static void phase_enter(Container *container, Phase phase, int64_t wait_ms) {
     container->due_ms = wait_ms == INT64_MAX ? wait_ms : container->phase_ms + wait_ms;
 }
 
-static Child child_start(const Berth *berth, const Launch *launch, const int streams[3],
-                         int control, GError **error) {
-    Spawn spawn = {launch,
-                   berth->group,
-                   berth->ruleset,
-                   {streams[STDOUT_FILENO], streams[STDERR_FILENO]},
-                   streams[STDIN_FILENO],
-                   berth->filter,
-                   namespaces_plan(launch->isolation, launch->networked),
-                   control};
-    if (launch->isolation != ISOLATION_STRICT)
-        return (Child){spawn_evaluator(&spawn, error)};
-    Init *init = init_start(&spawn, error);
-    return (Child){init ? init->pid : -1, init};
-}
-
 static int child_status(const Child *child, int status) {
     return child->init && child->init->ended ? child->init->status : status;
 }
@@ -114,123 +39,6 @@ static void readiness_drop(Container *container) {
     for (int stream = 0; stream < STREAMS; stream++)
         container->captures[stream].readiness = NULL;
     g_clear_pointer(&container->readiness, readiness_free);
-}
-
-static void container_free(Container *container) {
-    g_clear_pointer(&container->feed, feed_close);
-    g_clear_pointer(&container->matcher, matcher_free);
-    g_clear_pointer(&container->main.init, init_free);
-    g_clear_pointer(&container->probe.init, init_free);
-    g_clear_pointer(&container->readiness, readiness_free);
-    g_free(container);
-}
-
-/* Patterns are matched against both streams in the order that they were written, so then the two
- * share one pipe. */
-static bool process_start(Container *container, int outputs[STREAMS], GError **error) {
-    const Berth *berth = &container->berth;
-    bool hosts = *berth->launch->thread.host;
-    Launch launch = hosts ? warm_plan(berth->launch, berth->arena) : *berth->launch;
-    int out[2] = {-1, -1};
-    int err[2] = {-1, -1};
-    int control[2] = {-1, -1};
-    if (pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0 ||
-        (hosts && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0))
-        error_set_errno(error, "cannot make a pipe");
-    else
-        container->main =
-            child_start(berth, &launch,
-                        (int[]){container->feed ? container->feed->evaluator_end : STDIN_FILENO,
-                                out[1], container->matcher ? out[1] : err[1]},
-                        MAX(control[1], 0), error);
-    bool started = container->main.pid > 0;
-    const int *pairs[] = {out, err, control};
-    for (int i = 0; i < STREAMS + hosts; i++) {
-        close(pairs[i][1]);
-        if (!started)
-            close(pairs[i][0]);
-    }
-    outputs[STREAM_STDOUT] = out[0];
-    outputs[STREAM_STDERR] = err[0];
-    if (started && hosts)
-        warm_adopt(berth->warm, container->main.pid, control[0], outputs, &launch);
-    return started;
-}
-
-static void captures_open(Container *container, const int outputs[STREAMS]) {
-    const Launch *launch = container->berth.launch;
-    container->readiness = launch->check.timeout_ms ? readiness_new(&launch->check) : NULL;
-    for (int stream = 0; stream < STREAMS; stream++) {
-        const char *path =
-            arena_printf(container->berth.arena, "%s/%s", launch->dir, STREAM_NAMES[stream]);
-        capture_init(&container->captures[stream], outputs[stream],
-                     log_new(path, launch->log_max_bytes), launch->echo[stream],
-                     container->phrases);
-        container->captures[stream].readiness = container->readiness;
-        container->captures[stream].stream = stream;
-    }
-    container->captures[STREAM_STDOUT].matcher = container->matcher;
-}
-
-static bool evaluator_start(Container *container, GError **error) {
-    const Berth *berth = &container->berth;
-    const Launch *launch = berth->launch;
-    g_autoptr(GString) order = NULL;
-    int outputs[STREAMS];
-    if ((launch->spool && !(container->feed = feed_new(launch->spool, error))) ||
-        (*launch->thread.host && !(order = warm_order(launch, error))))
-        return false;
-    container->matcher = matcher_new(launch->patterns);
-    container->main.pid = berth->warm->pid;
-    for (int stream = 0; container->main.pid && stream < STREAMS; stream++)
-        outputs[stream] = fcntl(berth->warm->outputs[stream], F_DUPFD_CLOEXEC, 0);
-    if (container->main.pid)
-        group_resume(berth->group);
-    else if (!group_open(berth->group, &launch->limits, error))
-        return false;
-    container->origin_us = g_get_monotonic_time();
-    if (!container->main.pid && !process_start(container, outputs, error))
-        return false;
-    captures_open(container, outputs);
-    if (order)
-        warm_send(berth->warm, order);
-    return true;
-}
-
-Container *container_start(const Berth *berth, GError **error) {
-    const Launch *launch = berth->launch;
-    /* The captures' buffers are left untouched, so a silent container never pays for them. */
-    Container *container = g_new(Container, 1);
-    memset(container, 0, offsetof(Container, captures));
-    container->berth = *berth;
-    for (Sign sign = 0; sign < SIGNS; sign++)
-        container->phrases[sign].text = runtime_signs(launch->runtime)[sign] ?: "";
-    container->phrases[PHRASE_STACKS].text = "";
-    if (!warm_suits(berth->warm, launch))
-        warm_end(berth->warm, berth->group);
-    warm_lend_tmp(berth->warm, berth->launch, berth->arena);
-    if (!staging_prepare(launch, berth->spare, &container->began, error) ||
-        !evaluator_start(container, error)) {
-        warm_end(berth->warm, berth->group);
-        group_close(berth->group, false);
-        folder_remove(launch->tmp);
-        container_free(container);
-        return NULL;
-    }
-    Limits watched = {launch->limits.amount, launch->limits.processes + !!container->main.init};
-    container->watchdog = watchdog_start(berth->group->site, &watched, 0);
-    container->due_ms = launch->timeout_ms ?: INT64_MAX;
-    return container;
-}
-
-Start container_describe(const Container *container) {
-    const Berth *berth = &container->berth;
-    const Init *init = container->main.init;
-    return (Start){init ? init->evaluator : container->main.pid,
-                   berth->filter.size || berth->launch->profile.size,
-                   init ? init->landlock : berth->ruleset >= 0,
-                   site_enforcer(berth->group->site, CONTROLLER_MEMORY),
-                   site_enforcer(berth->group->site, CONTROLLER_CPU)};
 }
 
 /* Once the main process is reaped, the number of its group may be someone else's. */
@@ -522,80 +330,4 @@ bool container_step(Container *container, const struct pollfd polls[CONTAINER_PO
         readiness_drop(container);
     }
     return over;
-}
-
-/* A process's own peak starts at that of the keeper, whose memory it borrowed until it executed. */
-static int64_t watched_peak_bytes(const Container *container) {
-    int64_t keeper_bytes = pseudofile_number("/proc/self", "status", "VmHWM:") * KIB;
-    int64_t largest = container->largest_bytes > keeper_bytes ? container->largest_bytes : UNKNOWN;
-    return MAX(container->watchdog.peak_bytes, largest);
-}
-
-static void usage_read(Container *container) {
-    Group *group = container->berth.group;
-    Usage *usage = &container->evidence.usage;
-    Breach seen = usage->breach;
-    bool untouchable = container->berth.ruleset >= 0 || container->main.init;
-    Warm *warm = container->berth.warm;
-    if (!container->stays)
-        *usage = group_close(group, untouchable && !container->evidence.survivors);
-    usage->breach = seen ?: usage->breach;
-    if (usage->cpu_ms == UNKNOWN)
-        usage->cpu_ms = MAX(container->reaped_us - warm->cpu_us, 0) / G_TIME_SPAN_MILLISECOND;
-    if (warm->pid) {
-        warm->cpu_us = container->reaped_us;
-        usage->peak_bytes = UNKNOWN;
-    } else if (group->site->enforcer == ENFORCER_WATCHDOG) {
-        usage->peak_bytes = watched_peak_bytes(container);
-    }
-}
-
-static Exit evidence_judge(Container *container) {
-    Evidence *evidence = &container->evidence;
-    for (Sign sign = 0; sign < SIGNS; sign++)
-        evidence->signs[sign] = container->phrases[sign].count;
-    if (container->readiness)
-        evidence->unready = readiness_explain(container->readiness, container->berth.arena);
-    evidence->stacks = container->phrases[PHRASE_STACKS].count;
-    Exit exit = outcome_judge(container->berth.launch, evidence, container->berth.arena);
-    if (container->matcher && exit.reason == REASON_EXIT)
-        exit.undecided = !matcher_finish(container->matcher, exit.matches);
-    return exit;
-}
-
-bool container_take_lingering(Container *container, Exit *exit) {
-    if (container->phase != PHASE_LINGERING || container->announced)
-        return false;
-    capture_catch_up(&container->captures[STREAM_STDOUT]);
-    *exit = evidence_judge(container);
-    return container->announced = true;
-}
-
-Exit container_finish(Container *container) {
-    const Berth *berth = &container->berth;
-    Evidence *evidence = &container->evidence;
-    usage_read(container);
-    if (berth->warm->pid && !container->reply.silent)
-        warm_hear(berth->warm, &container->reply);
-    evidence->unloaded = *container->reply.failure ? container->reply.failure : NULL;
-    evidence->leaked_thread = container->reply.leaked;
-    warm_settle(berth->warm, container->stays);
-    staging_clear(berth->launch, berth->spare);
-    staging_collect(berth->launch, container->began);
-    int echo_error = 0;
-    for (int stream = 0; stream < STREAMS; stream++) {
-        Capture *capture = &container->captures[stream];
-        evidence->dropped_bytes += log_close(&capture->log);
-        evidence->log_error = evidence->log_error ?: capture->log.error;
-        echo_error = echo_error ?: capture->echo_error;
-    }
-    Exit exit = evidence_judge(container);
-    if (!container->main_ended)
-        exit.exit_code = exit.wall_ms = UNKNOWN;
-    exit.warm = container->stays;
-    exit.echo_closed = echo_error == EPIPE;
-    exit.echo_error = echo_error && !exit.echo_closed ? g_strerror(echo_error) : NULL;
-    exit.input_spent = container->feed && !feed_close(g_steal_pointer(&container->feed));
-    container_free(container);
-    return exit;
 }

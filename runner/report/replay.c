@@ -22,7 +22,7 @@ static void allocation_drop(void *allocation) {
     arena_free(((Allocation *)allocation)->arena);
 }
 
-static char *task_key(int64_t job_id, const char *name) {
+char *task_key(int64_t job_id, const char *name) {
     g_autofree char *valid = g_utf8_make_valid(name, -1);
     return g_strdup_printf("%" PRId64 " %s", job_id, valid);
 }

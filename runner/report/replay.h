@@ -13,3 +13,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
 void replay_add(Replay *replay, const json_t *stored);
 
 bool replay_has_finished(const Replay *replay);
+
+/* Tells a task from all others of its run, as its events spell it. */
+char *task_key(int64_t job_id, const char *name);

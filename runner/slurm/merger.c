@@ -1,8 +1,7 @@
 /* The merger. */
 #include "runner/slurm/merger.h"
 
-#include <inttypes.h>
-
+#include "runner/report/replay.h"
 #include "runner/report/text.h"
 #include "runner/store/run_folder.h"
 
@@ -72,11 +71,6 @@ static json_t *event_make(const Merger *merger, Event event) {
 static void event_emit(Merger *merger, Event event) {
     json_auto_t *json = event_make(merger, event);
     json_emit(merger, json, event.kind == EVENT_STATUS ? 0 : clock_ms(merger));
-}
-
-static char *task_key(int64_t job_id, const char *name) {
-    g_autofree char *valid = g_utf8_make_valid(name, -1);
-    return g_strdup_printf("%" PRId64 " %s", job_id, valid);
 }
 
 static const Task *slice_task(const Merger *merger, const Slice *slice) {
