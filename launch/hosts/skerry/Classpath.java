@@ -114,6 +114,15 @@ final class Classpath {
     return main.trim();
   }
 
+  boolean hasNothing() {
+    for (Path jar : jars) {
+      if (Files.exists(jar)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   URLClassLoader newLoader() {
     return new Loader(this, stamp != null && loaders++ > 0);
   }

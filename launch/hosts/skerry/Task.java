@@ -52,7 +52,8 @@ final class Task implements Runnable {
       main.setAccessible(true);
       return main;
     } catch (ClassNotFoundException missing) {
-      failure = "the class " + name + " is not in the classpath \"" + classpath + "\"";
+      failure = "the class " + name + " is not in the classpath \"" + classpath + "\""
+          + (path.hasNothing() ? ", which names nothing that exists" : "");
     } catch (NoSuchMethodException missing) {
       failure = "the class " + name + " has no public static void main(String[])";
     } catch (IOException | RuntimeException | Error problem) {
