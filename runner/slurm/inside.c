@@ -26,8 +26,7 @@ typedef struct {
 static void on_event(void *context, const Event *event) {
     Inside *inside = context;
     if (event->kind == EVENT_EXITED && !inside->mute)
-        inside->mute =
-            slurm_is_ending(&inside->rig.signals, event->exited.exit->reason == REASON_LOST);
+        inside->mute = slurm_is_ending(&inside->rig.signals);
     if (!inside->mute)
         event_log_add(inside->log, event);
 }
@@ -105,7 +104,8 @@ static void notices_print(const Rig *rig, const GPtrArray *jobs) {
         line_print(stderr, BATCH_NOTICE "%s", (char *)notices->pdata[i]);
 }
 
-static bool inside_loop(Inside *inside, const GPtrArray *jobs, GError **error) {
+static bool inside_loop(Inside *inside, const Outposts *outposts, const GPtrArray *jobs,
+                        GError **error) {
     Rig *rig = &inside->rig;
     for (size_t i = 0; i < jobs->len; i++) {
         g_autoptr(GError) refusal = NULL;
@@ -117,7 +117,7 @@ static bool inside_loop(Inside *inside, const GPtrArray *jobs, GError **error) {
         if (listener_serve(rig->listener) && !finished)
             continue;
         event_log_flush(inside->log);
-        if (!event_log_check(inside->log, error))
+        if (!event_log_check(inside->log, error) || (!finished && !outposts_check(outposts, error)))
             return false;
         if (!finished)
             rig_wait(rig, listener_send(rig->listener) ? 0 : -1);
@@ -139,11 +139,12 @@ static void inside_run(const char *folder, const Batch *batch, const GArray *mac
         (inside.log = event_log_open(folder, NULL, &rig->signals, error))) {
         rig_assemble(rig, cluster, batch->home,
                      arena_printf(rig->host->arena, "%s/socket", rig->host->tmp));
+        slurm_ending_watch();
         engine_share_numbers(rig->engine, batch->number, batch->total);
         run_folder_link(folder, rig->plan.socket);
         notices_print(rig, jobs);
         if (rig_listen(rig, error) && outposts_open(outposts, batch, error) && !rig->signals.first)
-            inside_loop(&inside, jobs, error);
+            inside_loop(&inside, outposts, jobs, error);
         run_folder_link(folder, NULL);
     }
     outposts_free(outposts);
@@ -159,7 +160,6 @@ static int batch_main(char **words, GError **error) {
     const char *folder = words[1] ?: "";
     Batch *batch = machines ? batch_read(folder, arena, error) : NULL;
     (void)signal(SIGINT, SIG_DFL);
-    slurm_ending_watch();
     if (batch &&
         (!batch->cluster ||
          cluster_file_parse(cluster, batch->cluster, batch->cluster_folder, error)) &&

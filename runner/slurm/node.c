@@ -37,7 +37,7 @@ static void on_paused(void *agent, Allocation *allocation) {
 
 static void on_exited(void *context, Allocation *allocation, const Exit *exit) {
     Agent *agent = context;
-    agent->over = agent->over || slurm_is_ending(&agent->signals, false);
+    agent->over = agent->over || slurm_is_ending(&agent->signals);
     if (!agent->over)
         message_pass(allocation, (Message){MESSAGE_EXITED, .exit = *exit});
     g_hash_table_remove(agent->held, &allocation->number);
@@ -98,7 +98,6 @@ static int node_main(char **words, GError **error) {
         g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, allocation_drop);
     g_autoptr(GString) inbox = g_string_new(NULL);
     Agent agent = {NULL, held, inbox, {-1, {&agent, on_interrupt, on_suspend}}};
-    slurm_ending_watch();
     uv_loop_t loop;
     uv_timer_t timer;
     uv_poll_t poll = {.data = &agent};
@@ -108,6 +107,7 @@ static int node_main(char **words, GError **error) {
                      .hooks = {&agent, on_started, on_ready, on_paused, .exited = on_exited}};
     if (signals_open(&agent.signals, &loop, error) && (agent.host = host_open(&wish, error)) &&
         host_check(agent.host, enforce, error) && uv_poll_init(&loop, &poll, STDIN_FILENO) == 0) {
+        slurm_ending_watch();
         uv_poll_start(&poll, UV_READABLE, agent_listen);
         courier_send(STDOUT_FILENO, (Label){0},
                      &(Message){MESSAGE_LAUNCH,

@@ -56,19 +56,19 @@ static const Plan *on_plan(void *outposts, const char *node) {
     return outpost ? &outpost->plan : NULL;
 }
 
-static bool outpost_send(const Outpost *outpost, const Allocation *allocation,
+/* If it fails, the end of the step is heard of next. */
+static void outpost_send(const Outpost *outpost, const Allocation *allocation,
                          const Message *message) {
-    return !outpost->gone &&
-           courier_send(outpost->input,
-                        (Label){allocation->number, allocation->job_id, allocation->task->sandbox},
-                        message);
+    courier_send(outpost->input,
+                 (Label){allocation->number, allocation->job_id, allocation->task->sandbox},
+                 message);
 }
 
 static bool on_launch(void *outposts, Allocation *allocation, const Launch *launch,
                       GError **error) {
     const Outpost *outpost = outpost_find(outposts, allocation->node);
-    if (!outpost_send(outpost, allocation, &(Message){MESSAGE_LAUNCH, .launch = *launch}))
-        return error_set(error, "Slurm's step on %s has ended", allocation->node);
+    (void)error;
+    outpost_send(outpost, allocation, &(Message){MESSAGE_LAUNCH, .launch = *launch});
     g_hash_table_insert(outpost->allocations, &allocation->number, allocation);
     return true;
 }
@@ -122,11 +122,6 @@ static void outpost_listen(uv_poll_t *poll, int status, int events) {
         return;
     outpost->gone = true;
     uv_poll_stop(poll);
-    const char *message =
-        arena_printf(outpost->arena, "was lost: Slurm's step on %s ended.", outpost->machine->name);
-    g_autoptr(GList) held = g_hash_table_get_values(outpost->allocations);
-    for (const GList *link = held; link; link = link->next)
-        outpost_settle(outpost, link->data, exit_unmeasured(REASON_LOST, message));
 }
 
 Outposts *outposts_new(Rig *rig, const GArray *machines) {
@@ -185,6 +180,14 @@ bool outposts_open(Outposts *outposts, const Batch *batch, GError **error) {
         if (!outpost->plan.tmp)
             return error_set(error, "srun could not start Skerry on %s", outpost->machine->name);
     }
+    return true;
+}
+
+bool outposts_check(const Outposts *outposts, GError **error) {
+    for (size_t i = 0; i < outposts->all->len; i++)
+        if (((const Outpost *)outposts->all->pdata[i])->gone)
+            return error_set(error, "Slurm's step on %s ended",
+                             ((const Outpost *)outposts->all->pdata[i])->machine->name);
     return true;
 }
 

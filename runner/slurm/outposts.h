@@ -13,6 +13,9 @@ Outposts *outposts_new(Rig *rig, const GArray *machines);
 /* Starts them, and waits until each has answered. */
 bool outposts_open(Outposts *outposts, const Batch *batch, GError **error);
 
+/* Fails once one is gone, which ends the batch. */
+bool outposts_check(const Outposts *outposts, GError **error);
+
 /* Waits until each has cleaned up. The loop must run once more. */
 void outposts_free(Outposts *outposts);
 

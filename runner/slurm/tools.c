@@ -43,9 +43,9 @@ void slurm_ending_watch(void) {
     sigprocmask(SIG_BLOCK, (sigset_t[]){set_of_cont()}, NULL);
 }
 
-bool slurm_is_ending(const Signals *signals, bool suspect) {
+bool slurm_is_ending(const Signals *signals) {
     sigset_t pending;
-    if (sigtimedwait((sigset_t[]){set_of_cont()}, NULL, &(struct timespec){0}) > 0 || suspect)
+    if (sigtimedwait((sigset_t[]){set_of_cont()}, NULL, &(struct timespec){0}) > 0)
         poll(&(struct pollfd){signals->fd, POLLIN}, 1, TERM_PATIENCE_MS);
     return sigpending(&pending) == 0 && sigismember(&pending, SIGTERM);
 }
@@ -56,17 +56,52 @@ static void tool_shelter(void *unused) {
     tool_prepare(unused);
 }
 
+/* Those would change what the commands do or show. Of an enclosing job's, srun would get them too.
+ */
+static bool variable_misleads(const char *setting) {
+    for (Strings kept = (const char *[]){"SLURM_CONF", "SLURM_JWT=", NULL}; *kept; kept++)
+        if (g_str_has_prefix(setting, *kept))
+            return false;
+    const char *const starts[] = {"SLURM_",
+                                  "SRUN_",
+                                  "SQUEUE_",
+                                  "SCANCEL_",
+                                  "SINFO_",
+                                  "SBATCH_WAIT=",
+                                  "SBATCH_ARRAY",
+                                  "SBATCH_CLUSTERS=",
+                                  "SBATCH_MEM_PER_",
+                                  "SBATCH_REQUEUE=",
+                                  NULL};
+    for (Strings start = starts; *start; start++)
+        if (g_str_has_prefix(setting, *start))
+            return true;
+    return false;
+}
+
+static char **environment_make(void) {
+    GPtrArray *kept = g_ptr_array_new();
+    for (char **setting = environ; *setting; setting++)
+        if (!variable_misleads(*setting))
+            g_ptr_array_add(kept, *setting);
+    g_ptr_array_add(kept, NULL);
+    return (char **)g_ptr_array_free(kept, false);
+}
+
 /* Its output; or NULL, and what it said as one line. */
 static char *tool_run(Strings words, GSpawnChildSetupFunc prepare, GError **error) {
     g_autofree char *out = NULL;
     g_autofree char *err = NULL;
     int status = 0;
     (void)signal(SIGCHLD, SIG_DFL);
-    if (!g_spawn_sync(NULL, (char **)words, NULL, G_SPAWN_SEARCH_PATH, prepare, NULL, &out, &err,
-                      &status, error))
+    g_autofree char **environment = environment_make();
+    if (!g_spawn_sync(NULL, (char **)words, environment, G_SPAWN_SEARCH_PATH, prepare, NULL, &out,
+                      &err, &status, error))
         return NULL;
     if (status == 0)
         return g_steal_pointer(&out);
+    if (g_str_has_suffix(g_strchomp(err), "."))
+        err[strlen(err) - 1] = 0;
     error_set(error, "%s", *g_strstrip(err) ? g_strdelimit(err, "\n", ' ') : "it gave no reason");
     return NULL;
 }
@@ -79,7 +114,6 @@ Strings sbatch_words(const Batch *batch, int64_t shards, const SlurmOptions *opt
         g_strcanon(g_strndup(name, 40), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-", '_');
     const char *wanted[] = {
         "sbatch",
-        "--parsable",
         "--no-requeue",
         "--chdir=/",
         "--output=/dev/null",
@@ -100,8 +134,9 @@ Strings sbatch_words(const Batch *batch, int64_t shards, const SlurmOptions *opt
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
         words = wanted[i] ? arena_append(arena, words, wanted[i]) : words;
     const char *script[] = {
-        arena_printf(arena, "%s/" BATCHES "/script", run), own_program(arena),       run,
-        arena_printf(arena, "%" PRId64, batch->number),    batch->shard ? "1" : "0", NULL};
+        "--parsable", arena_printf(arena, "%s/" BATCHES "/script", run), own_program(arena),
+        run,          arena_printf(arena, "%" PRId64, batch->number),    batch->shard ? "1" : "0",
+        NULL};
     return arena_join(arena, arena_join(arena, words, options->sbatch), script);
 }
 
@@ -119,11 +154,10 @@ char *sbatch_submit(Strings words, GError **error) {
 /* By user, since squeue fails for the id of a job that it has forgotten. */
 GHashTable *squeue_ask(GError **error) {
     g_autofree char *user = g_strdup_printf("--user=%u", getuid());
-    g_autofree char *out = tool_run(
-        (const char *[]){"env", "-u", "SQUEUE_PARTITION", "-u", "SQUEUE_ACCOUNT", "-u",
-                         "SQUEUE_QOS", "-u", "SQUEUE_NAMES", "squeue", "--noheader", "--all",
-                         "--array", "--states=all", user, "--format=%i %T %r", NULL},
-        tool_prepare, error);
+    g_autofree char *out =
+        tool_run((const char *[]){"squeue", "--noheader", "--all", "--array", "--states=all", user,
+                                  "--format=%i %T %r", NULL},
+                 tool_prepare, error);
     if (!out)
         return NULL;
     GHashTable *states = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -160,7 +194,8 @@ void scancel_tell(const GPtrArray *ids, const char *signal) {
 int scancel_guard(const char *id) {
     const char *words[] = {"sh", "-c", "read -r _ || exec scancel \"$0\"", id, NULL};
     int input = -1;
-    g_spawn_async_with_pipes("/", (char **)words, NULL,
+    g_autofree char **environment = environment_make();
+    g_spawn_async_with_pipes("/", (char **)words, environment,
                              G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
                                  G_SPAWN_STDERR_TO_DEV_NULL | G_SPAWN_CLOEXEC_PIPES,
                              tool_shelter, NULL, NULL, &input, NULL, NULL, NULL);

@@ -36,10 +36,10 @@ typedef struct {
 GArray *machines_find(Arena *arena, GError **error);
 
 /* To end a job, Slurm sends CONT to all of its processes, and then TERM, one by one. So a task may
- * end of that before we hear of it, even with code 0. From the first call on, the second tells
- * whether an exit may be such a one. `suspect` has it wait even without a CONT. */
+ * end of that before we hear of it, even with code 0. The first follows signals_open; from then on,
+ * the second tells whether an exit may be such a one. */
 void slurm_ending_watch(void);
-bool slurm_is_ending(const Signals *signals, bool suspect);
+bool slurm_is_ending(const Signals *signals);
 
 /* For g_spawn: undoes what we did to our signals. */
 void tool_prepare(void *unused);

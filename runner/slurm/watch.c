@@ -152,7 +152,9 @@ static char *fate_describe(const Track *track, const char *state) {
     for (size_t count = lines ? g_strv_length(lines) : 0, i = count - MIN(count, 2);
          failed && i < count; i++)
         if (!g_str_has_prefix(lines[i], BATCH_NOTICE))
-            g_string_append_printf(text, ": %s", lines[i]);
+            g_string_append_printf(
+                text, "%s %s", g_str_has_suffix(text->str, ".") ? "" : ":",
+                lines[i] + (g_str_has_prefix(lines[i], "skerry: ") ? strlen("skerry: ") : 0));
     return g_string_free(g_string_truncate(text, text->len - g_str_has_suffix(text->str, ".")),
                          false);
 }

@@ -23,11 +23,20 @@ const Key SLURM_KEYS[] = {
     {0},
 };
 
-/* With those, we would lose track of what was submitted. */
+/* With those, we would lose track of what was submitted, or of its size. */
 static const char *const OURS[] = {
-    "--array*",         "-a*",         "--wrap*", "--wait",   "-W",         "--test-only",
-    "--requeue",        "--clusters*", "-M*",     "--ntasks", "--ntasks=*", "-n*",
-    "--cpus-per-task*", "-c*",         "--quiet", "-Q",       "--",         NULL};
+    "--array",    "--wrap",   "--wait",          "--test-only", "--requeue",
+    "--clusters", "--ntasks", "--cpus-per-task", "--mem",       "--mem-per-cpu",
+    "--quiet",    "--output", "--error",         NULL};
+#define OUR_LETTERS "aWMncQoe"
+
+/* sbatch takes abbreviations. */
+static bool option_is_ours(const char *word) {
+    for (Strings ours = OURS; *ours; ours++)
+        if (strncmp(word, *ours, strcspn(word, "=")) == 0)
+            return true;
+    return strchr(OUR_LETTERS, word[1]);
+}
 
 bool slurm_options_check(const SlurmOptions *options, GError **error) {
     if (options->on != ON_SLURM)
@@ -41,11 +50,11 @@ bool slurm_options_check(const SlurmOptions *options, GError **error) {
             return error_set(error,
                              "--sbatch: \"%s\" is not an option. Write one as --sbatch=--qos=high.",
                              *word);
-        for (Strings ours = OURS; *ours; ours++)
-            if (g_pattern_match_simple(*ours, *word))
-                return error_set(
-                    error, "--sbatch: Skerry must choose %s itself. See --shards, -j and --nodes.",
-                    *word);
+        if (option_is_ours(*word))
+            return error_set(error,
+                             "--sbatch: Skerry must choose %s itself. See --shards, -j, "
+                             "--budget-memory and --nodes.",
+                             *word);
     }
     return true;
 }

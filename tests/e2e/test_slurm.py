@@ -133,15 +133,26 @@ def test_a_driver_gets_its_containers_from_its_allocation(cluster):
 
 
 @real
-@pytest.mark.parametrize("words", [["--shards=2"], ["--gang"]])
+@pytest.mark.parametrize("words", [["--shards=4", "-j1"], ["--gang"]])
 def test_an_outside_scancel_fails_what_was_unfinished(cluster, words):
-    run = cluster.start(ON, *words, "-n4", "--junit=a.xml", "sh", "-c",
+    """Slurm signals the tasks before their queue, and these then exit with 0."""
+    run = cluster.start(ON, *words, "-n16", "-c0.25", "-m16M", "--junit=a.xml", "sh", "-c",
                         "trap 'exit 0' TERM; sleep 600 & wait")
-    run.started(2 if words == ["--shards=2"] else 4)
+    run.started(16)
     subprocess.run(["scancel", "--me"], check=True)
-    assert (run.finish().status, run.counts) == (1, {"failed": 4})
+    assert (run.finish().status, run.counts) == (1, {"failed": 16})
     assert "ended as CANCELLED" in run.err
     assert "CANCELLED" in (cluster.folder / "a.xml").read_text()
+
+
+@real
+def test_a_step_that_ends_fails_its_job_whatever_slurms_variables_say(cluster):
+    cluster.env.update(SLURM_MEM_PER_NODE="1000", SLURM_LABELIO="1", SBATCH_WAIT="1",
+                       SBATCH_ARRAY_INX="0-1", SQUEUE_LICENSES="a", SCANCEL_PARTITION="b")
+    run = cluster.start(ON, "--gang", "--retries=2", "-n4", "sleep", 600)
+    run.started(4)
+    subprocess.run(["scancel", "--signal=TERM", squeue("-o%A")[0] + ".0"])  # the job may end first
+    assert (run.finish().status, run.counts) == (1, {"failed": 4}) and "step on n" in run.err
 
 
 @real
@@ -231,7 +242,8 @@ def test_a_dry_run_shows_what_would_be_submitted(skerry):
     ("tasks: [{command: a}]\nfaults: [{fail_node: local}]", [], "a fault on a node"),
     ("tasks: [{command: [java, -Xmx1g, A], memory: 128M}]", [], "heap of 1G"),
     ("tasks: [{command: a, cores: 2}]", ["-j1"], "cores"),
-    ("tasks: [{command: a}]", ["--sbatch=--array=1-9"], "must choose"),
+    *(("tasks: [{command: a}]", [f"--sbatch={word}"], "must choose")
+      for word in ["--array=1-9", "--arr=1", "--mem=1G", "-n4"]),
     ("tasks: [{command: a}]", ["--on=local", "--shards=2"], "need --on slurm")])
 def test_what_cannot_be_honoured_is_refused_before_any_submission(skerry, job, words, cause):
     shim(skerry, "sbatch", "touch submitted; exit 1")
