@@ -60,6 +60,8 @@ static bool order_read(Order *order, char **shared) {
         *field++ = divides ? NULL : text;
         order->words = divides ? field : order->words;
     }
+    if (!order->words || !order->fields[FIELD_START] || !*order->words)
+        _exit(EXIT_FAILURE);
     order->count = (int)(field - order->words);
     size_t inherited = list_length(shared);
     size_t own = list_length(order->fields + FIELD_VARIABLES);

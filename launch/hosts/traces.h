@@ -9,8 +9,8 @@
 typedef struct {
     unsigned long long libraries;
     ino_t descriptors[4];
-    int flags[4];
-    int priority;
+    long flags[4];
+    long priority;
     struct rlimit limits[RLIM_NLIMITS];
     char status[512];
 } Traces;

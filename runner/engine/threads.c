@@ -57,7 +57,8 @@ static bool obstacle_find(const Task *task, const char *folder, GError **error) 
         return error_set(error, "only Java and shared objects have a host");
     if (task->runtime != RUNTIME_AUTO && task->runtime != runtime)
         return error_set(error, "its \"runtime\" is not that of its program");
-    return (runtime == RUNTIME_JVM) ? java_check(task, error) : library_check(task, folder, error);
+    return runtime == RUNTIME_JVM || !task->command ? java_check(task, error)
+                                                    : library_check(task, folder, error);
 }
 
 bool thread_check(const Task *task, const char *folder, GError **error) {

@@ -7,7 +7,7 @@
 enum { DRIVER_SPARE_SLOTS = 2 };
 
 static int64_t divide_up(int64_t amount, int64_t unit) {
-    return (amount + unit - 1) / unit;
+    return (amount + unit - 1) / MAX(unit, 1);
 }
 
 static Amount amount_max(Amount one, Amount other) {
