@@ -77,7 +77,7 @@ pid_t seat_holder(const char *folder) {
 static char *annex_path(const char *folder) {
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1);
     return strlen(folder) > SOCKET_FOLDER_LONGEST
-               ? g_strdup_printf("/tmp/skerry-%u-%.16s", geteuid(), digest)
+               ? g_strdup_printf(HOME_ANNEX_PREFIX "%u-%.16s", geteuid(), digest)
                : NULL;
 }
 

@@ -9,6 +9,7 @@
 #define HOME_RUNS "runs"
 #define HOME_SERVER "server"
 #define HOME_SERVER_SOCKET "queue"
+#define HOME_ANNEX_PREFIX "/tmp/skerry-" /* of that socket's folder, if the home's is too long */
 
 /* Makes it if need be, and returns its absolute path. */
 char *home_open(GError **error);

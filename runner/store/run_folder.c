@@ -92,8 +92,8 @@ static bool folder_is_served(const char *path) {
     g_autofree char *link = g_build_filename(path, RUN_SOCKET, NULL);
     g_autofree char *socket = g_file_read_link(link, NULL);
     g_autofree char *seat = g_path_get_dirname(socket ?: "");
-    bool served =
-        socket && g_str_has_suffix(socket, "/" HOME_SERVER_SOCKET) && access(seat, F_OK) == 0;
+    bool served = socket && g_str_has_suffix(socket, "/" HOME_SERVER_SOCKET) &&
+                  (access(seat, F_OK) == 0 || g_str_has_prefix(seat, HOME_ANNEX_PREFIX));
     errno = EWOULDBLOCK;
     return served;
 }

@@ -329,20 +329,22 @@ def storm(skerry, server, kills, keepers):
     server.start(*words)
     submitter = threading.Thread(target=submit)
     submitter.start()
-    for _ in range(kills):
-        pid = wait_for(lambda: server.pid)
-        time.sleep(dice.random() ** 2 * 0.3)
-        pool = [other for other in skerry.processes()
-                if b"skerry-keeper\0" in proc_read(other, "cmdline")]
-        os.kill(pid, signal.SIGKILL)
-        for victim in dice.sample(pool, min(len(pool), keepers)):
-            if alive(victim):
-                os.kill(victim, signal.SIGKILL)
-        rival = skerry.spawn(SKERRY, "serve", *words, preexec_fn=None).process
-        wait_for(lambda: server.pid == rival.pid or rival.poll() is not None)
-        wait_for(lambda: server.pid not in (None, pid))
-    over.set()
-    submitter.join()
+    try:
+        for _ in range(kills):
+            pid = wait_for(lambda: server.pid)
+            time.sleep(dice.random() ** 2 * 0.3)
+            pool = [other for other in skerry.processes()
+                    if b"skerry-keeper\0" in proc_read(other, "cmdline")]
+            os.kill(pid, signal.SIGKILL)
+            for victim in dice.sample(pool, min(len(pool), keepers)):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(victim, signal.SIGKILL)
+            rival = skerry.spawn(SKERRY, "serve", *words, preexec_fn=None).process
+            wait_for(lambda: server.pid == rival.pid or rival.poll() is not None)
+            wait_for(lambda: server.pid not in (None, pid))
+    finally:
+        over.set()
+        submitter.join()
     results = json.loads(skerry.call("wait", "--json", *acknowledged).out)
     skerry.call("wait")
     server.check()

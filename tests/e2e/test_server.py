@@ -248,7 +248,7 @@ def test_a_submitted_environment_is_private_and_is_erased(skerry, server):
                       env={"A": "." * padding, "TOKEN": SECRET, **skerry.env})
     assert holders() and all(name.startswith("state.db") for name in holders())
     assert [stat.S_IMODE(os.stat(server.folder / name).st_mode)
-            for name in (".", "state.db", "queue")] == [0o700, 0o600, 0o600]
+            for name in (".", "state.db", "skerry-socket")] == [0o700, 0o600, 0o600]
     assert SECRET.encode() not in proc_read(server.pid, "environ")
     other = server.sh("sleep 600")
     skerry.write("go", "")

@@ -11,7 +11,7 @@ from harness import BUILD, SKERRY, need, skip
     (["--memroy", "1G"], "did you mean --memory"),
     (["--mem", "1G"], "unknown option --mem"),
     (["-x"], "unknown option -x"),
-    (["--on", "slurm"], "unknown option --on"),
+    (["--on", "mars"], "local, slurm"),
     (["--driver", "-n2"], "one driver, with one copy"),
     (["--quiet=yes"], "takes no value"),
     (["-m", "512"], "unit"),
