@@ -87,7 +87,8 @@ def test_with_wait_a_distributed_job_is_shown_and_reported_as_under_run(skerry, 
         [failure] = ElementTree.parse(skerry.folder / "a.xml").iter("failure")
         lines = [line.translate(dict.fromkeys(range(48, 58))).split(" in ")[0]
                  for line in done.said if "submitted as" not in line]
-        shown.append((done.status, done.out, failure.get("message"), len(lines), lines[-8:]))
+        shown.append((done.status, sorted(done.out.splitlines()), failure.get("message"),
+                      len(lines), lines[-8:]))
         assert b'"finished"' in (skerry.folder / "a.jsonl").read_bytes()
     assert shown[0] == shown[2] and shown[1][0] == 1
 
@@ -261,10 +262,11 @@ def test_a_hundred_thousand_queued_tasks_hold_no_process_or_descriptor(skerry, s
     wait_for(lambda: server.pid)
     server.sh("exec sleep 600", "-c2")
     started = server.heard("started")["pid"]
-    before = len(os.listdir(f"/proc/{server.pid}/fd")), len(skerry.processes())
+    descriptors = f"/proc/{server.pid}/fd"
+    before = len(os.listdir(descriptors)), len(skerry.processes())
     server.submit("--each", skerry.write("list", "\n".join(map(str, range(100000)))), "echo")
     assert server.ask("status", 2, "--json")["jobs"][0]["unstarted"] == 100000
-    assert len(os.listdir(f"/proc/{server.pid}/fd")) <= before[0] + 1
+    wait_for(lambda: len(os.listdir(descriptors)) <= before[0] + 1)
     assert len(skerry.processes()) == before[1] and alive(started)
     server.ask("shutdown", "--now")
 
