@@ -227,9 +227,8 @@ void keepers_free(Keepers *keepers) {
     claim_unlock(keepers->terms.claim);
     GQueue ending = G_QUEUE_INIT;
     for (Keeper *keeper; (keeper = g_queue_peek_head(&keepers->all));) {
-        /* In this order: once it is ending, CONT could cancel the stop that a leak check waits for.
-         */
-        if (!keeper->adopted)
+        /* Not once it may be ending: CONT could cancel the stop that a leak check waits for. */
+        if (!keeper->adopted && !keeper->dismissed)
             kill(keeper->pid, SIGCONT);
         if (!keeper->adopted && (!keeper->post || keeper->dismissed))
             g_queue_push_tail(&ending, keeper);
