@@ -210,6 +210,8 @@ class Skerry:
     def spawn(self, *words, folder=None, prepare=None, **settings):
         def before():
             enter_own_cgroup()
+            for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:  # nohup and & ignore them
+                signal.signal(number, signal.SIG_DFL)
             if prepare:
                 prepare()
         usual = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
