@@ -111,8 +111,9 @@ static double peak_share(const AttemptRecord *attempt) {
 }
 
 static double copy_rank(const CopyRecord *copy) {
-    return (copy->verdict != VERDICT_PASSED && copy->verdict != VERDICT_SKIPPED) * 2 +
-           (copy_record_last(copy) ? MIN(peak_share(copy_record_last(copy)), 1) : 0);
+    const AttemptRecord *last = copy_record_last(copy);
+    return (copy->verdict != VERDICT_PASSED && copy->verdict != VERDICT_SKIPPED) * 4 +
+           (last ? last->remarked * 2 + MIN(peak_share(last), 1) : 0);
 }
 
 static int copy_compare(const void *one, const void *other) {
@@ -128,6 +129,10 @@ static void figure_write(GString *out, int64_t value, Figure (*format)(int64_t))
 static void row_write(GString *out, const Record *record, const CopyRecord *copy) {
     const AttemptRecord *last = copy_record_last(copy);
     name_write(g_string_append(out, "<tr><td>"), record, copy);
+    if (last && last->remarked) {
+        markup_text(g_string_append(out, "<br><small>"), last->message, -1);
+        g_string_append(out, "</small>");
+    }
     g_string_append_printf(out, "<td><b class=%s>%s</b>", VERDICT_NAMES[copy->verdict],
                            verdict_words(copy->verdict));
     if (!last || copy->verdict == VERDICT_NOT_RUN) {

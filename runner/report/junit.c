@@ -179,7 +179,7 @@ static void copy_write(Writer *writer, const CopyRecord *copy) {
     bool merged = last && last->dir && files_merge(writer, copy, last);
     if (copy->verdict == VERDICT_NOT_RUN)
         error_write(writer, copy->job, copy->name, "not_run", copy->message);
-    else if (!merged || copy->verdict != VERDICT_PASSED)
+    else if (!merged || copy->verdict != VERDICT_PASSED || last->remarked)
         case_write(writer, copy, last);
 }
 

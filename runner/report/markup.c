@@ -45,22 +45,30 @@ void markup_attribute(GString *out, const char *name, const char *value) {
     g_string_append_c(out, '"');
 }
 
-void markup_log(GString *out, const char *before, const AttemptRecord *attempt, int stream,
-                int64_t most_bytes, const char *after) {
-    int log = attempt->dir ? excerpt_open(attempt->dir, stream) : -1;
+static void excerpt_append(GString *out, const char *dir, int stream, int64_t most_bytes) {
+    int log = excerpt_open(dir, stream);
     if (log < 0)
         return;
     off_t start = excerpt_start(log, most_bytes);
     g_autofree char *text = g_malloc(most_bytes);
     ssize_t size = pread(log, text, most_bytes, start);
     close(log);
-    if (size <= 0)
-        return;
-    g_string_append(out, before);
-    if (start)
+    if (size > 0 && start)
         g_string_append_printf(out, "[skerry: the first %s is only in the log]\n",
                                size_format(start).text);
-    markup_text(out, text, size);
+    g_string_append_len(out, text, MAX(size, 0));
+}
+
+void markup_log(GString *out, const char *before, const AttemptRecord *attempt, int stream,
+                int64_t most_bytes, const char *after) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (attempt->remarked && stream == STREAM_STDERR)
+        g_string_printf(text, "[skerry: %s]\n", attempt->message);
+    if (attempt->dir)
+        excerpt_append(text, attempt->dir, stream, most_bytes);
+    if (!text->len)
+        return;
+    markup_text(g_string_append(out, before), text->str, (gssize)text->len);
     g_string_append(out, after);
 }
 

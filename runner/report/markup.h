@@ -10,7 +10,8 @@ void markup_text(GString *out, const char *bytes, gssize size);
 /* Appends ` NAME="VALUE"`. */
 void markup_attribute(GString *out, const char *name, const char *value);
 
-/* Appends the last lines of a log between two pieces of markup; or nothing, if it is empty. */
+/* Appends the last lines of a log between two pieces of markup; or nothing, if it is empty. An
+ * attempt's remark leads its stderr. */
 void markup_log(GString *out, const char *before, const AttemptRecord *attempt, int stream,
                 int64_t most_bytes, const char *after);
 

@@ -27,6 +27,7 @@ typedef struct {
     int64_t wall_ms;
     int64_t cpu_ms;
     int64_t peak_bytes;
+    bool remarked; /* it did not fail, but its message tells of something that was cut or lost */
 } AttemptRecord;
 
 struct CopyRecord {

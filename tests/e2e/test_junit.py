@@ -181,3 +181,20 @@ def test_a_bad_request_for_a_report_is_refused(skerry, words, cause):
     run = skerry.call(*words)
     assert (run.status, run.out) == (125, b"") and cause in run.err
     assert (skerry.folder / "a.yaml").read_text() == "tasks: [{command: ls}]"
+
+
+@pytest.mark.parametrize("gang, label", [("false", ""), ("true", "leaks | ")])
+def test_a_pass_that_left_work_unfinished_says_so(skerry, gang, label):
+    run = skerry.job(f"""
+        gang: {gang}
+        tasks:
+          - {{name: tidy, command: echo own >&2}}
+          - name: leaks
+            junit: a.xml
+            command: echo '<testsuite><testcase name="a"/></testsuite>' >a.xml; sleep 600 &
+        """, "--junit=-", "--html=a.html")
+    remark = "leaks exited with code 0. It left processes running, which were killed."
+    errors = "".join(node.text for node in ElementTree.fromstring(run.out).iter("system-err"))
+    assert run.status == 0 and errors.count("[skerry") == 1 and "a" in cases(run.out)
+    assert f"{label}[skerry: {remark}]\n" in errors
+    assert remark in (skerry.folder / "a.html").read_text()

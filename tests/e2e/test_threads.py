@@ -139,8 +139,9 @@ def test_a_jvm_does_not_stay_in_a_folder_that_was_replaced(skerry):
 @both
 def test_work_that_was_cut_short_is_told_even_when_quiet(skerry, kind):
     for copies in "-n1", "-n2":
-        run = skerry.run("--container=thread", "-q", copies, "--grace=0.1", *guest(kind), "leak")
-        assert "left a thread running" in run.err
+        run = skerry.run("--container=thread", "-q", copies, "--grace=0.1", "--junit=-",
+                         *guest(kind), "leak")
+        assert "left a thread running" in run.err and b"left a thread running" in run.out
 
 
 def test_a_jar_that_changes_is_read_again(skerry):
