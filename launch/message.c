@@ -73,6 +73,7 @@ static void wire_setup(Wire *wire, Setup *setup) {
     WIRE_NUMBER(wire, setup->open_files);
     WIRE_NUMBER(wire, setup->joins_users);
     WIRE_NUMBER(wire, setup->joins_network);
+    WIRE_NUMBER(wire, setup->filter.pass);
 }
 
 static void wire_launch(Wire *wire, Launch *launch) {

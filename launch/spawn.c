@@ -1,10 +1,13 @@
-/* Starting an evaluator. The child borrows the keeper's memory until it executes, so all is
+/* Starting an evaluator. The child may borrow the keeper's memory until it executes, so all is
  * prepared beforehand and each step is a plain system call. */
 #include "launch/spawn.h"
 
 #include <errno.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +24,7 @@ typedef struct {
     const Spawn *spawn;
     const char *path;
     const char **shell_command;
+    bool in_group;
     const Step *failed;
     int failure;
 } Child;
@@ -36,7 +40,7 @@ static int step_lead_group(const Child *child) {
 }
 
 static int step_join_cgroups(const Child *child) {
-    for (Controller controller = 0; controller < CONTROLLERS; controller++) {
+    for (Controller controller = 0; !child->in_group && controller < CONTROLLERS; controller++) {
         int join = child->spawn->group->joins[controller];
         if (join >= 0 && write(join, "0", 1) < 0)
             return -1;
@@ -117,6 +121,37 @@ __attribute__((no_sanitize("address"))) static int child_main(void *argument) {
     return EXIT_FAILURE;
 }
 
+/* To join a cgroup on v2, a process waits for a lock on all of the machine's forks, which can take
+ * over 10ms. One that is born there does not. libc has no clone3 with a stack of its own, so this
+ * child gets a copy of our memory, and a shared page to answer in. */
+static pid_t child_start_in_group(Child *child) {
+    const Spawn *spawn = child->spawn;
+    Child *shared = spawn->group->folder < 0 ? MAP_FAILED
+                                             : mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE,
+                                                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return -1;
+    *shared = *child;
+    shared->in_group = true;
+    struct clone_args wish = {.flags = CLONE_INTO_CGROUP | CLONE_VFORK | spawn->namespaces.flags,
+                              .exit_signal = SIGCHLD,
+                              .cgroup = spawn->group->folder};
+    pid_t pid = (pid_t)syscall(SYS_clone3, &wish, sizeof wish, (unsigned long)spawn->filter.pass);
+    if (pid == 0)
+        _exit(child_main(shared));
+    if (pid > 0)
+        *child = *shared;
+    munmap(shared, sizeof *shared);
+    return pid;
+}
+
+/* For v1, and for where clone3 is denied, as it is in Docker. */
+static pid_t child_start_outside(Child *child) {
+    _Alignas(16) char stack[STACK_BYTES];
+    return clone(child_main, stack + sizeof stack,
+                 CLONE_VM | CLONE_VFORK | SIGCHLD | child->spawn->namespaces.flags, child);
+}
+
 /* A script without a #! line is for sh, as it is when a shell starts it. */
 static const char **shell_command_new(const char *path, Strings command) {
     size_t count = strings_count(command);
@@ -144,9 +179,8 @@ pid_t spawn_evaluator(const Spawn *spawn, GError **error) {
         return -1;
     g_autofree const char **shell_command = shell_command_new(path, spawn->launch->command);
     Child child = {spawn, path, shell_command};
-    _Alignas(16) char stack[STACK_BYTES];
-    int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | spawn->namespaces.flags;
-    pid_t pid = clone(child_main, stack + sizeof stack, flags, &child);
+    pid_t pid = child_start_in_group(&child);
+    pid = pid < 0 ? child_start_outside(&child) : pid;
     if (pid < 0)
         error_set_errno(error, "cannot make a process");
     if (!child.failed)

@@ -9,7 +9,7 @@ typedef struct {
     int ruleset; /* Landlock's, or -1 */
     int outputs[STREAMS];
     int input;
-    Filter filter; /* for strict, whose keeper can't be bound by it */
+    Filter filter; /* its sandbox's. A strict keeper can't be bound by it, so the child loads it */
     Namespaces namespaces;
     int control; /* for a host of threads; or 0 */
 } Spawn;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "sandbox/site.h"
 
@@ -14,6 +15,7 @@ bool confine_has_landlock(void);
 typedef struct {
     const char *program;
     size_t size;
+    uint32_t pass; /* see filter_compile */
 } Filter;
 
 /* Binds this process and all that it starts, and bars them from gaining privileges. */

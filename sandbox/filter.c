@@ -30,10 +30,8 @@ static const char *const STRICTLY_DENIED[] = {
     /* ways out, and the parts of the kernel that break most often */
     "unshare", "setns", "perf_event_open", "userfaultfd", "syslog", NULL};
 
-/* clone3 can start a child in another cgroup. A program that is told that a call is absent falls
- * back to an older one. */
-static const char *const ABSENT[] = {"clone3", NULL};
-static const char *const STRICTLY_ABSENT[] = {"io_uring_setup", "io_uring_enter",
+/* A program that is told that a call is absent falls back to an older one. */
+static const char *const STRICTLY_ABSENT[] = {"clone3", "io_uring_setup", "io_uring_enter",
                                               "io_uring_register", NULL};
 
 /* Each can type into the terminal that Skerry was started from. */
@@ -66,8 +64,13 @@ static int strict_rules_add(scmp_filter_ctx filter) {
                                    SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
 }
 
+static int default_rules_add(scmp_filter_ctx filter, uint32_t pass) {
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 1,
+                            SCMP_A2(SCMP_CMP_NE, pass));
+}
+
 static int rules_add(scmp_filter_ctx filter) {
-    int result = calls_deny(filter, DENIED, EPERM) ?: calls_deny(filter, ABSENT, ENOSYS);
+    int result = calls_deny(filter, DENIED, EPERM);
     /* The kernel ignores the upper half of the request, so the filter must too. */
     for (size_t i = 0; !result && i < G_N_ELEMENTS(DENIED_IOCTLS); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), 1,
@@ -89,10 +92,10 @@ GBytes *filter_export(scmp_filter_ctx filter, GError **error) {
     return program ? g_mapped_file_get_bytes(program) : NULL;
 }
 
-GBytes *filter_compile(bool strict, GError **error) {
+GBytes *filter_compile(bool strict, uint32_t pass, GError **error) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int result = filter ? architectures_add(filter) ?: rules_add(filter) : -ENOMEM;
-    errno = -(result ?: strict ? strict_rules_add(filter) : 0);
+    errno = -(result ?: strict ? strict_rules_add(filter) : default_rules_add(filter, pass));
     GBytes *program = NULL;
     if (errno)
         error_set_errno(error, "cannot build the seccomp filter");

@@ -10,6 +10,9 @@
 #include "conf/error.h"
 #include "sandbox/pseudofile.h"
 
+/* What stays charged, such as page cache, counts in the next container's peak. */
+#define LEFTOVER_MAX_BYTES MIB
+
 enum { NS_PER_MS = 1000000 };
 
 char *group_path(const char *parent, pid_t owner) {
@@ -18,7 +21,7 @@ char *group_path(const char *parent, pid_t owner) {
 
 Group *group_new(const Site *site, pid_t owner) {
     Group *group = g_new(Group, 1);
-    *group = (Group){.site = site, .alarm = -1, .outside_alarm = -1};
+    *group = (Group){.site = site, .folder = -1, .alarm = -1, .outside_alarm = -1};
     if (site->groups[CONTROLLER_MEMORY])
         group->type = site->enforcer == ENFORCER_CGROUP_V1 ? &GROUP_V1 : &GROUP_V2;
     for (Controller controller = 0; controller < CONTROLLERS; controller++) {
@@ -43,20 +46,25 @@ static void descriptor_close(int *fd) {
     *fd = -1;
 }
 
-int group_counter(Group *group, Controller controller, const char *name, int flags) {
+/* -1 if there is no such file. It is open for writing too if `flags` were first that, and can be.
+ */
+static int counter_open(Group *group, Controller controller, const char *name, int flags) {
     Counter *counter = group->counters;
     while (counter->name && !g_str_equal(counter->name, name))
         counter++;
     g_assert(counter < group->counters + GROUP_COUNTERS - 1);
     const char *path = group->paths[controller];
-    if (!counter->name)
-        *counter = (Counter){name, path ? pseudofile_open(path, name, flags, NULL) : -1};
+    if (counter->name)
+        return counter->fd;
+    *counter = (Counter){name, path ? pseudofile_open(path, name, flags, NULL) : -1};
+    if (path && counter->fd < 0 && flags != O_RDONLY)
+        counter->fd = pseudofile_open(path, name, O_RDONLY, NULL);
     return counter->fd;
 }
 
 int64_t group_number(Group *group, Controller controller, const char *name, const char *label) {
     Page page;
-    page_read(&page, group_counter(group, controller, name, O_RDONLY));
+    page_read(&page, counter_open(group, controller, name, O_RDONLY));
     return page_number(&page, label);
 }
 
@@ -65,6 +73,7 @@ static void descriptors_close(Group *group) {
         descriptor_close(&counter->fd);
         counter->name = NULL;
     }
+    descriptor_close(&group->folder);
     descriptor_close(&group->alarm);
     descriptor_close(&group->outside_alarm);
     for (Controller controller = 0; controller < CONTROLLERS; controller++)
@@ -76,7 +85,7 @@ static void group_remove(Group *group) {
     for (Controller controller = 0; controller < CONTROLLERS; controller++)
         if (path_is_distinct(group, controller))
             site_remove_group(group->paths[controller]);
-    group->made = false;
+    group->made = group->marked = false;
     group->alarms = group->cpu_ns = group->cpu_before_ns = 0;
 }
 
@@ -103,9 +112,22 @@ static bool group_make(Group *group, GError **error) {
         if (group->joins[controller] < 0)
             return false;
     }
+    if (group->type == &GROUP_V2)
+        group->folder = pseudofile_open(group->paths[CONTROLLER_MEMORY], ".", O_PATH, NULL);
     const char *pids = group->paths[CONTROLLER_PIDS];
     return (!pids || pseudofile_write_number(pids, "pids.max", group->limits.processes, error)) &&
            group->type->limit(group, error);
+}
+
+/* On v2 a reset needs Linux 6.12, and holds only for the descriptor that it was made through. */
+static int peak_open(Group *group) {
+    return counter_open(group, CONTROLLER_MEMORY, group->type->peak_file, O_RDWR);
+}
+
+static bool group_reset(Group *group) {
+    int64_t leftover = group_number(group, CONTROLLER_MEMORY, group->type->charge_file, "");
+    return leftover != UNKNOWN && leftover < LEFTOVER_MAX_BYTES &&
+           write(peak_open(group), "0", 1) == 1;
 }
 
 void group_resume(Group *group) {
@@ -117,7 +139,7 @@ bool group_open(Group *group, const Limits *limits, GError **error) {
         return true;
     group_resume(group);
     if (group->made) {
-        if (memcmp(limits, &group->limits, sizeof *limits) == 0 && group->type->reset(group))
+        if (memcmp(limits, &group->limits, sizeof *limits) == 0 && group_reset(group))
             return true;
         group_remove(group);
     }
@@ -147,9 +169,11 @@ bool group_check(Group *group) {
     return group->alarms > 0;
 }
 
-void group_kill(const Group *group) {
+/* Some kernels go on to kill whatever is born in that cgroup later. */
+void group_kill(Group *group) {
     if (group->type == &GROUP_V2)
-        pseudofile_write(group->paths[CONTROLLER_MEMORY], "cgroup.kill", "1", NULL);
+        group->marked |=
+            pseudofile_write(group->paths[CONTROLLER_MEMORY], "cgroup.kill", "1", NULL);
 }
 
 bool group_holds_more(Group *group, int64_t bytes) {
@@ -165,6 +189,9 @@ Usage group_read(Group *group) {
     Usage usage = {UNKNOWN, UNKNOWN};
     if (!group->made)
         return usage;
+    Page peak;
+    page_read(&peak, peak_open(group));
+    usage.peak_bytes = page_number(&peak, "");
     group->type->read(group, &usage);
     if (group->cpu_ns != UNKNOWN)
         usage.cpu_ms = (group->cpu_ns - group->cpu_before_ns) / NS_PER_MS;
@@ -174,7 +201,7 @@ Usage group_read(Group *group) {
 
 Usage group_close(Group *group, bool untouchable) {
     Usage usage = group_read(group);
-    if (group->made && (!untouchable || !group->type->reset || usage.breach || usage.forks_refused))
+    if (group->made && (!untouchable || group->marked || usage.breach || usage.forks_refused))
         group_remove(group);
     return usage;
 }

@@ -39,9 +39,11 @@ typedef struct {
     const GroupType *type;
     char *paths[CONTROLLERS];
     bool made;
-    bool used; /* until then, its cgroups may be there already */
+    bool used;   /* until then, its cgroups may be there already */
+    bool marked; /* by something that the next container could be blamed for */
     Limits limits;
     int joins[CONTROLLERS]; /* a process enters by writing "0" to each that is not -1 */
+    int folder;             /* on v2, for a process to be born in it instead; or -1 */
     int alarm;              /* readable when group_check should be called; or -1 */
     int outside_alarm;
     int64_t alarms; /* rung for this group's own limit */
@@ -78,7 +80,7 @@ bool group_shrink(Group *group, Amount amount);
 bool group_check(Group *group);
 
 /* Sends KILL to all in it, where the kernel can do that in one step. */
-void group_kill(const Group *group);
+void group_kill(Group *group);
 
 /* Once the container is gone. Unless it was `untouchable`, and so can't have changed its limits,
  * the cgroups are not used again. */
@@ -88,14 +90,11 @@ Usage group_close(Group *group, bool untouchable);
 struct GroupType {
     const char *join_file;
     const char *charge_file;
+    const char *peak_file;
     const char *anonymous_label;                 /* in memory.stat */
     bool (*limit)(Group *group, GError **error); /* may be called again, with lower limits */
-    bool (*reset)(Group *group);                 /* NULL, or false: start afresh */
     void (*read)(Group *group, Usage *usage);
 };
-
-/* -1 if there is no such file. A name's flags must not change. */
-int group_counter(Group *group, Controller controller, const char *name, int flags);
 
 /* As pseudofile_number. */
 int64_t group_number(Group *group, Controller controller, const char *name, const char *label);

@@ -8,9 +8,6 @@
 #include "sandbox/group.h"
 #include "sandbox/pseudofile.h"
 
-/* What stays charged, such as page cache, counts in the next container's peak. */
-#define LEFTOVER_MAX_BYTES MIB
-
 static bool alarm_set(const char *path, int *alarm, GError **error) {
     if (*alarm >= 0)
         return true;
@@ -53,20 +50,7 @@ static bool v1_limit(Group *group, GError **error) {
            (!cpu || cores_limit(cpu, amount.millicores, error));
 }
 
-static int peak_open(Group *group) {
-    return group_counter(group, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", O_RDWR);
-}
-
-static bool v1_reset(Group *group) {
-    int64_t leftover = group_number(group, CONTROLLER_MEMORY, "memory.usage_in_bytes", "");
-    return leftover != UNKNOWN && leftover < LEFTOVER_MAX_BYTES &&
-           write(peak_open(group), "0", 1) == 1;
-}
-
 static void v1_read(Group *group, Usage *usage) {
-    Page peak;
-    page_read(&peak, peak_open(group));
-    usage->peak_bytes = page_number(&peak, "");
     group->cpu_ns = group_number(group, CONTROLLER_CPUACCT, "cpuacct.usage", "");
     if (group_check(group))
         usage->breach = BREACH_MEMORY;
@@ -75,4 +59,5 @@ static void v1_read(Group *group, Usage *usage) {
 }
 
 /* "tasks" moves one thread, and so skips the lock that "cgroup.procs" takes for the machine. */
-const GroupType GROUP_V1 = {"tasks", "memory.usage_in_bytes", "rss ", v1_limit, v1_reset, v1_read};
+const GroupType GROUP_V1 = {
+    "tasks", "memory.usage_in_bytes", "memory.max_usage_in_bytes", "rss ", v1_limit, v1_read};

@@ -1,5 +1,4 @@
-/* Groups on cgroup v2. Each serves one process container, since older kernels can't reset the peak.
- */
+/* Groups on cgroup v2. */
 #include <inttypes.h>
 
 #include "sandbox/group.h"
@@ -24,7 +23,7 @@ static void v2_read(Group *group, Usage *usage) {
     const char *path = group->paths[CONTROLLER_MEMORY];
     int64_t cpu_us = group_number(group, CONTROLLER_MEMORY, "cpu.stat", "usage_usec ");
     group->cpu_ns = cpu_us == UNKNOWN ? UNKNOWN : cpu_us * 1000;
-    usage->peak_bytes = group_number(group, CONTROLLER_MEMORY, "memory.peak", "");
+    group->marked |= group_number(group, CONTROLLER_MEMORY, "memory.events", "oom ") != 0;
     if (group_number(group, CONTROLLER_MEMORY, "memory.events", "oom_kill ") <= 0)
         return;
     Page local;
@@ -34,4 +33,5 @@ static void v2_read(Group *group, Usage *usage) {
         usage->breach = BREACH_OUTSIDE_MEMORY;
 }
 
-const GroupType GROUP_V2 = {"cgroup.procs", "memory.current", "anon ", v2_limit, NULL, v2_read};
+const GroupType GROUP_V2 = {"cgroup.procs", "memory.current", "memory.peak",
+                            "anon ",        v2_limit,         v2_read};

@@ -40,7 +40,8 @@ static bool group_record(void *claim, const char *path, bool moved, GError **err
 
 static bool filter_prepare(Host *host, SandboxKind sandbox, GError **error) {
     Filter *filter = &host->filters[sandbox];
-    GBytes *program = filter_compile(sandbox == SANDBOX_STRICT, error);
+    filter->pass = g_random_int() | 1U << 31;
+    GBytes *program = filter_compile(sandbox == SANDBOX_STRICT, filter->pass, error);
     if (program)
         filter->program = arena_adopt(host->arena, g_bytes_unref_to_data(program, &filter->size));
     return program;

@@ -1,5 +1,7 @@
 """Memory, cores and processes, on whatever this host has and under the watchdog."""
+import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -56,6 +58,44 @@ def test_each_container_has_its_own_figures_and_verdict(held):
     assert 40 * MIB <= busy["peak_memory_bytes"] < 64 * MIB and busy["cpu_ms"] >= 380
     assert idle["peak_memory_bytes"] < 10 * MIB and idle["cpu_ms"] < 380
     assert idle["wall_ms"] >= 300
+
+
+CGROUP_NUMBER = """for path in $(grep skerry- /proc/self/cgroup | cut -d: -f3 | sort -u); do
+                     stat -c %i /sys/fs/cgroup$path/memory.max \\
+                                /sys/fs/cgroup/memory$path/tasks 2>/dev/null
+                   done; true"""
+
+
+def test_a_cgroup_is_reused_only_where_its_peak_can_be_reset(skerry):
+    enforced = skerry.doctor()["enforced"]
+    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    if enforced["memory"] == "watchdog":
+        assert not skerry.run("sh", "-c", CGROUP_NUMBER).out
+        return
+    run = skerry.run("-j1", "-n8", "sh", "-c", f"{LOAD} hog $((40 - 5 * SKERRY_INDEX)); "
+                     + CGROUP_NUMBER)
+    exits = run.events("exited")
+    resets = enforced["memory"] == "cgroup-v1" or kernel >= (6, 12)
+    assert (len({run.log(event=exit) for exit in exits}) < 8) == (resets and enforced["landlock"])
+    for exit in exits[1:]:
+        assert 0 <= exit["peak_memory_bytes"] / MIB - (40 - 5 * exit["index"]) < 5
+
+
+def test_a_container_that_was_killed_does_not_harm_the_next(held):
+    run = held.run("-j1", "-n6", "sh", "-c", "[ $((SKERRY_INDEX % 3)) != 1 ] || sleep 600 &")
+    assert (run.status, run.counts) == (0, {"passed": 6})
+
+
+@pytest.mark.parametrize("call", ["clone3", "clone"])
+def test_on_v2_an_evaluator_is_born_in_its_cgroup_unless_clone3_is_denied(skerry, call):
+    vfork = [{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0x4000, "valueTwo": 0x4000}]
+    rule = {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": 38,
+            "args": vfork * (call == "clone")}
+    skerry.write("p.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
+    run = skerry.run("--sandbox=none", "--seccomp=p.json", SKERRY, "run", "-m16M", LOAD, "hog", 100,
+                     "hold", 20000)
+    born = skerry.doctor()["enforced"]["memory"] == "cgroup-v2"
+    assert run.status == (137 if born or call == "clone3" else 126), run.err
 
 
 def test_cores_are_held(skerry):
