@@ -113,7 +113,7 @@ static bool shards_make(GPtrArray *batches, const Workload *workload, const RunO
 GPtrArray *deal_make(const Workload *workload, const RunOptions *options, GError **error) {
     g_autoptr(GPtrArray) batches = g_ptr_array_new_with_free_func(batch_free);
     Stated stated;
-    if (!slurm_keys_check(workload->cluster, workload->jobs, error) ||
+    if (!slurm_keys_check(workload->cluster, workload->jobs, options->slurm.sbatch, error) ||
         !sizing_begin(workload, options, &stated, error) ||
         !shards_make(batches, workload, options, &stated, error))
         return NULL;

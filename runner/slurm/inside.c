@@ -15,7 +15,7 @@
 #include "runner/store/spec.h"
 
 static const char *const PASSED_ON[] = {"SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_ARRAY_JOB_ID",
-                                        "SLURM_ARRAY_TASK_ID", "CUDA_VISIBLE_DEVICES"};
+                                        "SLURM_ARRAY_TASK_ID", NODE_GPUS};
 
 typedef struct {
     Rig rig;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "conf/error.h"
+#include "launch/runtime.h"
 #include "runner/commands/command.h"
 #include "runner/slurm/courier.h"
 #include "runner/slurm/outposts.h"
@@ -55,6 +56,8 @@ static void agent_launch(Agent *agent, Label label, Launch launch) {
                                .amount = launch.limits.amount};
     g_hash_table_insert(agent->held, &allocation->number, allocation);
     launch.tmp = arena_copy(arena, launch.tmp);
+    if (g_getenv(NODE_GPUS) && !launch_variable(&launch, NODE_GPUS))
+        launch_set_variable(&launch, NODE_GPUS, g_getenv(NODE_GPUS), arena);
     g_autoptr(GError) error = NULL;
     if (!host_provide(agent->host, launch.isolation, &error) ||
         !keepers_launch(agent->host->keepers, allocation, &launch, &error))

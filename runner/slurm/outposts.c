@@ -68,7 +68,12 @@ static bool on_launch(void *outposts, Allocation *allocation, const Launch *laun
                       GError **error) {
     const Outpost *outpost = outpost_find(outposts, allocation->node);
     (void)error;
-    outpost_send(outpost, allocation, &(Message){MESSAGE_LAUNCH, .launch = *launch});
+    Message order = {MESSAGE_LAUNCH, .launch = *launch};
+    g_auto(GStrv) environment = g_strdupv((char **)launch->environment);
+    if (g_strcmp0(g_environ_getenv(environment, NODE_GPUS), g_getenv(NODE_GPUS)) == 0)
+        environment = g_environ_unsetenv(environment, NODE_GPUS);
+    order.launch.environment = (Strings)environment;
+    outpost_send(outpost, allocation, &order);
     g_hash_table_insert(outpost->allocations, &allocation->number, allocation);
     return true;
 }
@@ -131,7 +136,7 @@ Outposts *outposts_new(Rig *rig, const GArray *machines) {
     return outposts;
 }
 
-/* Not every version of srun inherits --cpus-per-task. */
+/* Not every version of srun inherits --cpus-per-task. --mem=0 is all that the job has there. */
 static bool outpost_start(const Outposts *outposts, const Machine *machine, const Batch *batch,
                           GError **error) {
     g_autoptr(Arena) arena = arena_new();
@@ -141,6 +146,7 @@ static bool outpost_start(const Outposts *outposts, const Machine *machine, cons
         "--quiet",
         "--nodes=1",
         "--ntasks=1",
+        "--mem=0",
         "--mpi=none",
         "--export=ALL",
         arena_printf(arena, "--nodelist=%s", machine->name),

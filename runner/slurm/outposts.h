@@ -5,6 +5,9 @@
 #include "runner/engine/rig.h"
 #include "runner/slurm/tools.h"
 
+/* Slurm sets it for each node, so each gives its own to the evaluators that chose no other. */
+#define NODE_GPUS "CUDA_VISIBLE_DEVICES"
+
 typedef struct Outposts Outposts;
 
 /* All of it is borrowed. Sets the rig's `afar`, so it comes before rig_assemble. */

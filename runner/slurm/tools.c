@@ -8,13 +8,15 @@
 
 #include "conf/error.h"
 
-/* Beside the budget, for Skerry's own processes. */
-#define OWN_BYTES (32 * MIB)
+/* Beside the budget, for Skerry's own processes and for slurmstepd, which Slurm counts too. */
+#define OWN_BYTES (256 * MIB)
 
 enum { MINUTE_MS = 60000, TERM_PATIENCE_MS = 3000 };
 
+/* A site can requeue a job in spite of --no-requeue, so this does nothing a second time. */
 const char SLURM_SCRIPT[] = "#!/bin/sh\n"
                             "batch=$2/" BATCHES "/$(($3 + ${SLURM_ARRAY_TASK_ID:-0} * $4))\n"
+                            "test -e \"$batch/" BATCH_LOG "\" && exit 0\n"
                             "exec >\"$batch/" BATCH_LOG "\" 2>&1 || exit\n"
                             "test -x \"$1\" && exec \"$1\" slurm-batch \"$batch\"\n"
                             "printf '%s is not on %s. Skerry must be on a shared file system.\\n' "
@@ -56,27 +58,34 @@ static void tool_shelter(void *unused) {
     tool_prepare(unused);
 }
 
+static bool setting_is_among(const char *setting, Strings starts) {
+    while (*starts && !g_str_has_prefix(setting, *starts))
+        starts++;
+    return *starts;
+}
+
 /* Those would change what the commands do or show. Of an enclosing job's, srun would get them too.
  */
 static bool variable_misleads(const char *setting) {
-    for (Strings kept = (const char *[]){"SLURM_CONF", "SLURM_JWT=", NULL}; *kept; kept++)
-        if (g_str_has_prefix(setting, *kept))
-            return false;
-    const char *const starts[] = {"SLURM_",
-                                  "SRUN_",
-                                  "SQUEUE_",
-                                  "SCANCEL_",
-                                  "SINFO_",
-                                  "SBATCH_WAIT=",
-                                  "SBATCH_ARRAY",
-                                  "SBATCH_CLUSTERS=",
-                                  "SBATCH_MEM_PER_",
-                                  "SBATCH_REQUEUE=",
-                                  NULL};
-    for (Strings start = starts; *start; start++)
-        if (g_str_has_prefix(setting, *start))
-            return true;
-    return false;
+    const char *const reaching[] = {"SLURM_CONF", "SLURM_JWT=", "SLURM_SACK_", NULL};
+    const char *const misleading[] = {"SLURM_",
+                                      "SRUN_",
+                                      "SQUEUE_",
+                                      "SCANCEL_",
+                                      "SINFO_",
+                                      "SBATCH_WAIT=",
+                                      "SBATCH_ARRAY",
+                                      "SBATCH_CLUSTERS=",
+                                      "SBATCH_MEM_PER_",
+                                      "SBATCH_REQUEUE=",
+                                      "SBATCH_ERROR=",
+                                      "SBATCH_INPUT=",
+                                      "SBATCH_EXPORT=",
+                                      "SBATCH_OVERCOMMIT=",
+                                      "SBATCH_CPUS_PER_GPU=",
+                                      "SBATCH_TRES_PER_TASK=",
+                                      NULL};
+    return setting_is_among(setting, misleading) && !setting_is_among(setting, reaching);
 }
 
 static char **environment_make(void) {
@@ -114,6 +123,7 @@ Strings sbatch_words(const Batch *batch, int64_t shards, const SlurmOptions *opt
         g_strcanon(g_strndup(name, 40), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-", '_');
     const char *wanted[] = {
         "sbatch",
+        "--parsable",
         "--no-requeue",
         "--chdir=/",
         "--output=/dev/null",
@@ -133,6 +143,7 @@ Strings sbatch_words(const Batch *batch, int64_t shards, const SlurmOptions *opt
     Strings words = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
         words = wanted[i] ? arena_append(arena, words, wanted[i]) : words;
+    /* An option of the user's that lacks its value takes the first word, and not the script. */
     const char *script[] = {
         "--parsable", arena_printf(arena, "%s/" BATCHES "/script", run), own_program(arena),
         run,          arena_printf(arena, "%" PRId64, batch->number),    batch->shard ? "1" : "0",
@@ -171,8 +182,9 @@ GHashTable *squeue_ask(GError **error) {
 }
 
 bool slurm_state_is_final(const char *state) {
-    const char *const final[] = {"BOOT_FAIL", "CANCELLED",     "COMPLETED", "DEADLINE", "FAILED",
-                                 "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT",  NULL};
+    const char *const final[] = {
+        "BOOT_FAIL",     "CANCELLED", "COMPLETED",    "DEADLINE", "FAILED", "NODE_FAIL",
+        "OUT_OF_MEMORY", "PREEMPTED", "SPECIAL_EXIT", "TIMEOUT",  NULL};
     return g_strv_contains(final, state);
 }
 

@@ -171,7 +171,8 @@ static void track_judge(const Watch *watch, size_t batch, const char *answer) {
     Track *track = &watch->tracks[batch];
     g_auto(GStrv) words = g_strsplit(answer ?: "", " ", 2);
     const char *state = *words;
-    if (!g_strcmp0(state, "PENDING") && words[1] && !g_str_equal(words[1], "None"))
+    bool waits = state && (g_str_equal(state, "PENDING") || g_str_has_suffix(state, "_HOLD"));
+    if (waits && words[1] && !g_str_equal(words[1], "None"))
         say_once(watch, g_strdup_printf("Slurm's job %.*s is pending: %s",
                                         (int)strcspn(track->id, "_"), track->id, words[1]));
     bool late = !g_strcmp0(state, "COMPLETED");

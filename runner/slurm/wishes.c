@@ -24,18 +24,24 @@ const Key SLURM_KEYS[] = {
 };
 
 /* With those, we would lose track of what was submitted, or of its size. */
-static const char *const OURS[] = {
-    "--array",    "--wrap",   "--wait",          "--test-only", "--requeue",
-    "--clusters", "--ntasks", "--cpus-per-task", "--mem",       "--mem-per-cpu",
-    "--quiet",    "--output", "--error",         NULL};
-#define OUR_LETTERS "aWMncQoe"
+static const char *const OURS[] = {"--array",      "--wrap",        "--wait",   "--test-only",
+                                   "--requeue",    "--clusters",    "--ntasks", "--cpus-per-task",
+                                   "--mem",        "--mem-per-cpu", "--quiet",  "--output",
+                                   "--error",      "--input",       "--export", "--nodes",
+                                   "--overcommit", "--mem-update",  NULL};
+#define OUR_LETTERS "aWMncQoeiNO"
+#define FLAG_LETTERS "Hsv"
 
-/* sbatch takes abbreviations. */
-static bool option_is_ours(const char *word) {
-    for (Strings ours = OURS; *ours; ours++)
-        if (strncmp(word, *ours, strcspn(word, "=")) == 0)
+/* A step inherits those, and one that is a single task on one node can't meet them. */
+static const char *const GPU_COUNTS[] = {"--gpus", "--gpus-per-task", "--ntasks-per-gpu",
+                                         "--tres-per-task", NULL};
+
+/* sbatch takes abbreviations, and several letters in a word. */
+static bool option_is_among(const char *word, Strings names, const char *letters) {
+    for (; *names; names++)
+        if (strncmp(word, *names, strcspn(word, "=")) == 0)
             return true;
-    return strchr(OUR_LETTERS, word[1]);
+    return strspn(word + 1 + strspn(word + 1, FLAG_LETTERS), letters);
 }
 
 bool slurm_options_check(const SlurmOptions *options, GError **error) {
@@ -50,7 +56,7 @@ bool slurm_options_check(const SlurmOptions *options, GError **error) {
             return error_set(error,
                              "--sbatch: \"%s\" is not an option. Write one as --sbatch=--qos=high.",
                              *word);
-        if (option_is_ours(*word))
+        if (option_is_among(*word, OURS, OUR_LETTERS))
             return error_set(error,
                              "--sbatch: Skerry must choose %s itself. See --shards, -j, "
                              "--budget-memory and --nodes.",
@@ -79,10 +85,13 @@ static const char *task_obstacle(const Job *job, const Task *task) {
                : NULL;
 }
 
-static const char *job_obstacle(const Job *job) {
+static const char *job_obstacle(const Job *job, Strings sbatch) {
     const char *obstacle = job->talks && job->network == NETWORK_PRIVATE
                                ? "\"network: private\": that would not reach the other nodes"
                                : NULL;
+    for (; sbatch && *sbatch; sbatch++)
+        if (option_is_among(*sbatch, GPU_COUNTS, "G") && job_is_distributed(job))
+            return "GPUs counted by job or task: count them by node, with --sbatch=--gres=gpu:N";
     for (size_t i = 0; i < job->faults->len; i++)
         if (action_is_on_node(job_fault(job, i)->action))
             return "a fault on a node: those are Slurm's. Kill or pause a task instead";
@@ -91,16 +100,19 @@ static const char *job_obstacle(const Job *job) {
     return obstacle;
 }
 
-bool slurm_keys_check(const Cluster *cluster, const GPtrArray *jobs, GError **error) {
+bool slurm_keys_check(const Cluster *cluster, const GPtrArray *jobs, Strings sbatch,
+                      GError **error) {
     const char *key = cluster->pools->len > 1              ? "pools"
                       : cluster->active                    ? "active"
                       : cluster->drivers.each.memory_bytes ? "drivers"
                                                            : NULL;
     if (key)
         return error_set(error, "on Slurm, a cluster can't have \"%s\"", key);
-    for (size_t i = 0; i < jobs->len; i++)
-        if (job_obstacle(jobs->pdata[i]))
-            return error_set(error, "on Slurm, %s can't have %s.",
-                             ((const Job *)jobs->pdata[i])->name, job_obstacle(jobs->pdata[i]));
+    for (size_t i = 0; i < jobs->len; i++) {
+        const Job *job = jobs->pdata[i];
+        const char *obstacle = job_obstacle(job, sbatch);
+        if (obstacle)
+            return error_set(error, "on Slurm, %s can't have %s.", job->name, obstacle);
+    }
     return true;
 }

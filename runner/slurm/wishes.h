@@ -23,4 +23,5 @@ bool slurm_options_check(const SlurmOptions *options, GError **error);
 bool job_is_distributed(const Job *job);
 
 /* Fails for a key that can't be honoured on Slurm. `jobs` is an array of Job. */
-bool slurm_keys_check(const Cluster *cluster, const GPtrArray *jobs, GError **error);
+bool slurm_keys_check(const Cluster *cluster, const GPtrArray *jobs, Strings sbatch,
+                      GError **error);

@@ -17,6 +17,10 @@ def squeue(*words):
     return subprocess.check_output(["squeue", "-h", "-r", *words], text=True).split()
 
 
+def scontrol(*words):
+    subprocess.run(["scontrol", *words], check=True)
+
+
 @pytest.fixture
 def cluster(skerry):
     """Every test ends with Slurm's queue empty."""
@@ -146,9 +150,65 @@ def test_an_outside_scancel_fails_what_was_unfinished(cluster, words):
 
 
 @real
+def test_a_time_limit_fails_what_was_unfinished(cluster):
+    run = cluster.start(ON, "--shards=1", "-n2", "--time-limit=1h", "sh", "-c",
+                        "trap 'exit 0' TERM; sleep 600 & wait")
+    run.started()
+    scontrol("update", "job=" + squeue("-o%i")[0], "EndTime=now+1")
+    assert (run.finish().status, run.counts) == (1, {"failed": 2})
+    assert run.exit["reason"] == "timeout" and "ended as TIMEOUT" in run.err
+
+
+@real
+def test_a_node_that_goes_down_fails_its_job(cluster):
+    run = cluster.start(ON, "--gang", "-n4", "sh", "-c", "trap 'exit 0' TERM; sleep 600 & wait")
+    run.started(4)
+    scontrol("update", "node=n2", "state=down", "reason=test")
+    try:
+        assert (run.finish().status, run.counts) == (1, {"failed": 4})
+    finally:
+        scontrol("update", "node=n2", "state=resume")
+    assert "ended as NODE_FAIL" in run.err
+
+
+@real
+@pytest.mark.parametrize("requeue, state", [
+    (["requeuehold", "state=specialexit"], "SPECIAL_EXIT"), (["requeue"], "COMPLETED")])
+def test_a_job_that_is_requeued_all_the_same_runs_once_and_fails(cluster, requeue, state):
+    run = cluster.start(ON, "--gang", "sh", "-c", "echo ran >>runs; sleep 600")
+    cluster.await_files("runs")
+    [job] = squeue("-o%i")
+    scontrol("update", f"job={job}", "requeue=1")
+    scontrol(*requeue, job)
+    if state == "COMPLETED":
+        wait_for(lambda: squeue("-o%T") == ["PENDING"])
+        scontrol("update", f"job={job}", "StartTime=now")
+    assert run.finish().status != 0 and f"ended as {state}" in run.err
+    assert (cluster.folder / "runs").read_text() == "ran\n"
+
+
+@real
+def test_each_node_gives_its_own_gpus(cluster):
+    run = cluster.job("""
+        gang: true
+        defaults: {count: 2, place: {unique: node}, command: echo $CUDA_VISIBLE_DEVICES}
+        tasks: [{name: given}, {name: chosen, env: {CUDA_VISIBLE_DEVICES: "7"}}]
+        """, ON, "--sbatch=--gres=gpu:b:1")
+    assert {(exit["task"], exit["node"], run.log(event=exit)) for exit in run.events("exited")} == {
+        ("given", "n1", b"0\n"), ("given", "n2", b"1\n"),
+        ("chosen", "n1", b"7\n"), ("chosen", "n2", b"7\n")}, run.err
+
+
+@real
+def test_an_option_that_lacks_its_value_does_not_lose_the_job(cluster):
+    assert cluster.run(ON, "--sbatch=--comment", "true").status == 0
+
+
+@real
 def test_a_step_that_ends_fails_its_job_whatever_slurms_variables_say(cluster):
     cluster.env.update(SLURM_MEM_PER_NODE="1000", SLURM_LABELIO="1", SBATCH_WAIT="1",
-                       SBATCH_ARRAY_INX="0-1", SQUEUE_LICENSES="a", SCANCEL_PARTITION="b")
+                       SBATCH_ARRAY_INX="0-1", SQUEUE_LICENSES="a", SCANCEL_PARTITION="b",
+                       SBATCH_ERROR="absent/log", SBATCH_EXPORT="NONE", SBATCH_OVERCOMMIT="1")
     run = cluster.start(ON, "--gang", "--retries=2", "-n4", "sleep", 600)
     run.started(4)
     subprocess.run(["scancel", "--signal=TERM", squeue("-o%A")[0] + ".0"])  # the job may end first
@@ -210,7 +270,7 @@ def test_a_pending_job_shows_its_reason_and_outlasts_a_failed_poll(cluster):
         assert line
     first, second = map(float, (cluster.folder / "polls").read_text().split())
     assert second - first >= 5
-    subprocess.run(["scontrol", "release", squeue("-o%F")[0]], check=True)
+    scontrol("release", squeue("-o%F")[0])
     assert (run.finish().status, run.counts) == (0, {"passed": 2})
 
 
@@ -228,7 +288,7 @@ def test_a_dry_run_shows_what_would_be_submitted(skerry):
         tasks: [{command: b, count: 2, cores: 0.25, place: {unique: node}}]""")
     array, gang = submissions(skerry, "-f", "a.yaml", "--partition=p", "--account=a b",
                               "--time-limit=61s", "--shards=5", "--sbatch=--qos=q")
-    assert array >= {"--array=0-4", "--cpus-per-task=2", "--mem-per-cpu=528M", "--time=2",
+    assert array >= {"--array=0-4", "--cpus-per-task=2", "--mem-per-cpu=640M", "--time=2",
                      "--partition=p", "--account=a b", "--qos=q"}
     assert gang >= {"--nodes=2-2", "--ntasks=2", "--cpus-per-task=1"}
     text = skerry.call("run", ON, "--dry-run", "--account=a b", "true").out.decode()
@@ -243,7 +303,9 @@ def test_a_dry_run_shows_what_would_be_submitted(skerry):
     ("tasks: [{command: [java, -Xmx1g, A], memory: 128M}]", [], "heap of 1G"),
     ("tasks: [{command: a, cores: 2}]", ["-j1"], "cores"),
     *(("tasks: [{command: a}]", [f"--sbatch={word}"], "must choose")
-      for word in ["--array=1-9", "--arr=1", "--mem=1G", "-n4"]),
+      for word in ["--array=1-9", "--arr=1", "--mem=1G", "-n4", "-vW", "-O", "--nodes=1"]),
+    *(("{gang: true, tasks: [{command: a}]}", [f"--sbatch={word}"], "--gres=gpu:N")
+      for word in ["--gpus=3", "-G3", "--gpus-per-task=1"]),
     ("tasks: [{command: a}]", ["--on=local", "--shards=2"], "need --on slurm")])
 def test_what_cannot_be_honoured_is_refused_before_any_submission(skerry, job, words, cause):
     shim(skerry, "sbatch", "touch submitted; exit 1")
