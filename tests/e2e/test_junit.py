@@ -192,7 +192,7 @@ def test_a_pass_that_left_work_unfinished_says_so(skerry, gang, label):
           - name: leaks
             junit: a.xml
             command: echo '<testsuite><testcase name="a"/></testsuite>' >a.xml; sleep 600 &
-        """, "--junit=-", "--html=a.html")
+        """, "-j2", "--junit=-", "--html=a.html")
     remark = "leaks exited with code 0. It left processes running, which were killed."
     errors = "".join(node.text for node in ElementTree.fromstring(run.out).iter("system-err"))
     assert run.status == 0 and errors.count("[skerry") == 1 and "a" in cases(run.out)
