@@ -208,7 +208,7 @@ static void probe_start(Container *container) {
         error_set_errno(&error, "cannot make a pipe");
     else
         container->probe = child_start(&container->berth, &launch,
-                                       (int[]){STDIN_FILENO, ends[1], ends[1]}, 0, &error);
+                                       (int[]){STDIN_FILENO, ends[1], ends[1]}, 0, true, &error);
     close(ends[1]);
     readiness_probing(container->readiness, ends[0]);
     if (error)

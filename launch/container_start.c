@@ -9,7 +9,7 @@
 #include "launch/staging.h"
 
 Child child_start(const Berth *berth, const Launch *launch, const int streams[3], int control,
-                  GError **error) {
+                  bool visits, GError **error) {
     Spawn spawn = {launch,
                    berth->group,
                    berth->ruleset,
@@ -17,7 +17,8 @@ Child child_start(const Berth *berth, const Launch *launch, const int streams[3]
                    streams[STDIN_FILENO],
                    berth->filter,
                    namespaces_plan(launch->isolation, launch->networked),
-                   control};
+                   control,
+                   visits};
     if (launch->isolation != ISOLATION_STRICT)
         return (Child){spawn_evaluator(&spawn, error)};
     Init *init = init_start(&spawn, error);
@@ -50,7 +51,7 @@ static bool process_start(Container *container, int outputs[STREAMS], GError **e
             child_start(berth, &launch,
                         (int[]){container->feed ? container->feed->evaluator_end : STDIN_FILENO,
                                 out[1], container->matcher ? out[1] : err[1]},
-                        MAX(control[1], 0), error);
+                        MAX(control[1], 0), false, error);
     bool started = container->main.pid > 0;
     const int *pairs[] = {out, err, control};
     for (int i = 0; i < STREAMS + hosts; i++) {

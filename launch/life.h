@@ -54,8 +54,8 @@ struct Container {
     Capture captures[STREAMS];
 };
 
-/* `streams` are its input and outputs. `control` is for a host of threads, and else 0. */
+/* `streams` are its input and outputs. The next two are as in Spawn. */
 Child child_start(const Berth *berth, const Launch *launch, const int streams[3], int control,
-                  GError **error);
+                  bool visits, GError **error);
 
 void container_free(Container *container);

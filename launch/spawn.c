@@ -24,7 +24,7 @@ typedef struct {
     const Spawn *spawn;
     const char *path;
     const char **shell_command;
-    bool in_group;
+    bool in_group; /* it was born there, and lived to say so */
     const Step *failed;
     int failure;
 } Child;
@@ -123,26 +123,30 @@ __attribute__((no_sanitize("address"))) static int child_main(void *argument) {
 
 /* To join a cgroup on v2, a process waits for a lock on all of the machine's forks, which can take
  * over 10ms. One that is born there does not. libc has no clone3 with a stack of its own, so this
- * child gets a copy of our memory, and a shared page to answer in. */
+ * child gets a copy of our memory, and a shared page to answer in. Some kernels kill whatever is
+ * born in a cgroup that was once killed, but not what joins it. */
 static pid_t child_start_in_group(Child *child) {
     const Spawn *spawn = child->spawn;
-    Child *shared = spawn->group->folder < 0 ? MAP_FAILED
-                                             : mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE,
-                                                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    Child *shared =
+        spawn->group->folder < 0 || spawn->visits
+            ? MAP_FAILED
+            : mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return -1;
     *shared = *child;
-    shared->in_group = true;
     struct clone_args wish = {.flags = CLONE_INTO_CGROUP | CLONE_VFORK | spawn->namespaces.flags,
                               .exit_signal = SIGCHLD,
                               .cgroup = spawn->group->folder};
     pid_t pid = (pid_t)syscall(SYS_clone3, &wish, sizeof wish, (unsigned long)spawn->filter.pass);
-    if (pid == 0)
+    if (pid == 0) {
+        shared->in_group = true;
         _exit(child_main(shared));
-    if (pid > 0)
-        *child = *shared;
+    }
+    *child = *shared;
     munmap(shared, sizeof *shared);
-    return pid;
+    if (pid > 0 && !child->in_group)
+        waitpid(pid, NULL, 0);
+    return child->in_group ? pid : -1;
 }
 
 /* For v1, and for where clone3 is denied, as it is in Docker. */

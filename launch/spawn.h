@@ -12,6 +12,7 @@ typedef struct {
     Filter filter; /* its sandbox's. A strict keeper can't be bound by it, so the child loads it */
     Namespaces namespaces;
     int control; /* for a host of threads; or 0 */
+    bool visits; /* a container that runs, whose cap on processes must not refuse it */
 } Spawn;
 
 /* Its pid, which is also its process group; or -1, and then `error`, which must be given, is set.

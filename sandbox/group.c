@@ -169,7 +169,7 @@ bool group_check(Group *group) {
     return group->alarms > 0;
 }
 
-/* Some kernels go on to kill whatever is born in that cgroup later. */
+/* On some kernels, no process can be born in that cgroup later. */
 void group_kill(Group *group) {
     if (group->type == &GROUP_V2)
         group->marked |=

@@ -2,10 +2,11 @@
 import json
 import os
 import re
+import signal
 import subprocess
 
 import pytest
-from harness import LOAD, MIB, SKERRY, cgroups_of, skip
+from harness import LOAD, MIB, SKERRY, cgroups_of, parent, skip
 
 pytestmark = pytest.mark.host
 
@@ -82,8 +83,32 @@ def test_a_cgroup_is_reused_only_where_its_peak_can_be_reset(skerry):
 
 
 def test_a_container_that_was_killed_does_not_harm_the_next(held):
-    run = held.run("-j1", "-n6", "sh", "-c", "[ $((SKERRY_INDEX % 3)) != 1 ] || sleep 600 &")
-    assert (run.status, run.counts) == (0, {"passed": 6})
+    run = held.run("-j1", "-n4", "sh", "-c",
+                   CGROUP_NUMBER + "; echo; [ $SKERRY_INDEX != 1 ] || { sleep 600 & }")
+    assert (run.status, run.counts) == (0, {"passed": 4})
+    numbers = [run.log(event=exit) for exit in run.events("exited")]
+    assert held.enforcer != "cgroup-v2" or numbers[1] != numbers[2]
+
+
+def test_a_cgroup_that_was_killed_from_outside_does_not_harm_the_next(held):
+    run = held.start("-j1", "-n4", "sh", "-c", "[ $SKERRY_INDEX != 0 ] || exec sleep 600")
+    pid = run.started()[0]
+    if held.enforcer == "cgroup-v2":
+        [group] = cgroups_of(pid)
+        (group / f"k{parent(pid)}/cgroup.kill").write_text("1")
+    else:
+        os.kill(pid, signal.SIGKILL)
+    assert run.finish().counts == {"failed": 1, "passed": 3}
+
+
+def test_a_probe_is_not_refused_by_the_cap_of_a_full_container(held):
+    cap = 2 if held.enforcer == "watchdog" else 1  # which counts the probe, if it sees it
+    run = held.job(f"""
+        tasks:
+          - {{name: full, processes: {cap}, command: [sleep, "600"], service: true,
+             ready: {{command: ["true"]}}}}
+          - {{after: full, command: "true"}}""", "-j2")
+    assert run.status == 0 and not any(exit.get("forks_refused") for exit in run.events("exited"))
 
 
 @pytest.mark.parametrize("call", ["clone3", "clone"])
