@@ -120,7 +120,7 @@ static bool inside_loop(Inside *inside, const Outposts *outposts, const GPtrArra
         if (!event_log_check(inside->log, error) || (!finished && !outposts_check(outposts, error)))
             return false;
         if (!finished)
-            rig_wait(rig, listener_send(rig->listener) ? 0 : -1);
+            rig_wait(rig, listener_send(rig->listener, true) ? 0 : -1);
     }
     return true;
 }

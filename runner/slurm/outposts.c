@@ -70,7 +70,8 @@ static bool on_launch(void *outposts, Allocation *allocation, const Launch *laun
     (void)error;
     Message order = {MESSAGE_LAUNCH, .launch = *launch};
     g_auto(GStrv) environment = g_strdupv((char **)launch->environment);
-    if (g_strcmp0(g_environ_getenv(environment, NODE_GPUS), g_getenv(NODE_GPUS)) == 0)
+    if (!g_environ_getenv((char **)allocation->task->env, NODE_GPUS) &&
+        !g_environ_getenv((char **)allocation->task->shared_env, NODE_GPUS))
         environment = g_environ_unsetenv(environment, NODE_GPUS);
     order.launch.environment = (Strings)environment;
     outpost_send(outpost, allocation, &order);

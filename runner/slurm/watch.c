@@ -172,6 +172,13 @@ static void track_judge(const Watch *watch, size_t batch, const char *answer) {
     g_auto(GStrv) words = g_strsplit(answer ?: "", " ", 2);
     const char *state = *words;
     bool waits = state && (g_str_equal(state, "PENDING") || g_str_has_suffix(state, "_HOLD"));
+    if (waits && track->reader) {
+        g_autofree char *cause =
+            g_strdup_printf("Slurm requeued its job %s, and nothing is run twice", track->id);
+        track_read(watch, batch);
+        track_close(watch, batch, REASON_LOST, cause);
+        return;
+    }
     if (waits && words[1] && !g_str_equal(words[1], "None"))
         say_once(watch, g_strdup_printf("Slurm's job %.*s is pending: %s",
                                         (int)strcspn(track->id, "_"), track->id, words[1]));

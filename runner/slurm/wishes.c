@@ -57,10 +57,11 @@ bool slurm_options_check(const SlurmOptions *options, GError **error) {
                              "--sbatch: \"%s\" is not an option. Write one as --sbatch=--qos=high.",
                              *word);
         if (option_is_among(*word, OURS, OUR_LETTERS))
-            return error_set(error,
-                             "--sbatch: Skerry must choose %s itself. See --shards, -j, "
-                             "--budget-memory and --nodes.",
-                             *word);
+            return error_set(
+                error,
+                "--sbatch: Skerry must choose %s itself. To set a size, see --shards, -j, "
+                "--budget-memory and --nodes.",
+                *word);
     }
     return true;
 }
@@ -89,9 +90,12 @@ static const char *job_obstacle(const Job *job, Strings sbatch) {
     const char *obstacle = job->talks && job->network == NETWORK_PRIVATE
                                ? "\"network: private\": that would not reach the other nodes"
                                : NULL;
+    bool counted = g_getenv("SBATCH_GPUS") || g_getenv("SBATCH_GPUS_PER_TASK");
     for (; sbatch && *sbatch; sbatch++)
-        if (option_is_among(*sbatch, GPU_COUNTS, "G") && job_is_distributed(job))
-            return "GPUs counted by job or task: count them by node, with --sbatch=--gres=gpu:N";
+        counted |= option_is_among(*sbatch, GPU_COUNTS, "G");
+    if (counted && job_is_distributed(job))
+        return "GPUs counted by job or task, as by --gpus or SBATCH_GPUS: count them by node, with "
+               "--sbatch=--gres=gpu:N";
     for (size_t i = 0; i < job->faults->len; i++)
         if (action_is_on_node(job_fault(job, i)->action))
             return "a fault on a node: those are Slurm's. Kill or pause a task instead";

@@ -172,18 +172,25 @@ def test_a_node_that_goes_down_fails_its_job(cluster):
 
 
 @real
-@pytest.mark.parametrize("requeue, state", [
-    (["requeuehold", "state=specialexit"], "SPECIAL_EXIT"), (["requeue"], "COMPLETED")])
-def test_a_job_that_is_requeued_all_the_same_runs_once_and_fails(cluster, requeue, state):
+@pytest.mark.parametrize("requeue, cause", [
+    (["requeuehold", "state=specialexit"], "ended as SPECIAL_EXIT"),
+    (["requeuehold"], "Slurm requeued its job"), (["requeue"], None)])
+def test_a_job_that_is_requeued_all_the_same_runs_once_and_fails(cluster, requeue, cause):
     run = cluster.start(ON, "--gang", "sh", "-c", "echo ran >>runs; sleep 600")
     cluster.await_files("runs")
     [job] = squeue("-o%i")
-    scontrol("update", f"job={job}", "requeue=1")
-    scontrol(*requeue, job)
-    if state == "COMPLETED":
-        wait_for(lambda: squeue("-o%T") == ["PENDING"])
-        scontrol("update", f"job={job}", "StartTime=now")
-    assert run.finish().status != 0 and f"ended as {state}" in run.err
+    run.process.send_signal(signal.SIGSTOP)
+    try:
+        scontrol("update", f"job={job}", "requeue=1")
+        scontrol(*requeue, job)
+        if not cause:  # it starts again before Skerry has seen it wait
+            wait_for(lambda: squeue("-o%T") == ["PENDING"])
+            scontrol("update", f"job={job}", "StartTime=now")
+            wait_for(lambda: not squeue("-o%T"))
+            run.process.terminate()
+    finally:
+        run.process.send_signal(signal.SIGCONT)
+    assert run.finish().status != 0 and (cause or "") in run.err
     assert (cluster.folder / "runs").read_text() == "ran\n"
 
 
@@ -192,11 +199,11 @@ def test_each_node_gives_its_own_gpus(cluster):
     run = cluster.job("""
         gang: true
         defaults: {count: 2, place: {unique: node}, command: echo $CUDA_VISIBLE_DEVICES}
-        tasks: [{name: given}, {name: chosen, env: {CUDA_VISIBLE_DEVICES: "7"}}]
+        tasks: [{name: given}, {name: chosen, env: {CUDA_VISIBLE_DEVICES: "0"}}]
         """, ON, "--sbatch=--gres=gpu:b:1")
     assert {(exit["task"], exit["node"], run.log(event=exit)) for exit in run.events("exited")} == {
         ("given", "n1", b"0\n"), ("given", "n2", b"1\n"),
-        ("chosen", "n1", b"7\n"), ("chosen", "n2", b"7\n")}, run.err
+        ("chosen", "n1", b"0\n"), ("chosen", "n2", b"0\n")}, run.err
 
 
 @real
