@@ -185,6 +185,7 @@ static bool exit_is_hidden(const Engine *engine, const Allocation *allocation) {
 
 void engine_exited(Engine *engine, Allocation *allocation, const Exit *exit) {
     strikes_hear(engine, allocation, exit);
+    faults_hear(engine, allocation);
     if (!exit_is_hidden(engine, allocation)) {
         ending_settle(engine, allocation, *exit);
         return;

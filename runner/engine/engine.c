@@ -17,6 +17,7 @@ Engine *engine_new(const Cluster *cluster, int64_t most_containers, const Engine
                        .by_number = g_hash_table_new(g_int64_hash, g_int64_equal),
                        .active = cluster->active,
                        .suspended_ms = NEVER,
+                       .resumed_ms = NEVER,
                        .container_step = 1};
     engine->told = queue_status(engine->queue);
     queue_limit(engine->queue, most_containers);
@@ -305,6 +306,7 @@ static bool finished_tidy(Engine *engine) {
 }
 
 bool engine_schedule(Engine *engine) {
+    faults_catch_up(engine);
     deadlines_enforce(engine);
     do {
         for (Decision decision; queue_decide(engine->queue, engine_now_ms(engine), &decision);)

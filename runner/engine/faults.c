@@ -61,6 +61,44 @@ static int64_t fault_due_ms(const JobState *job, size_t place) {
     return timed ? from_ms + fault->at_ms : NEVER;
 }
 
+void faults_hear(const Engine *engine, const Allocation *allocation) {
+    const TaskState *state = allocation_task(allocation);
+    const Job *job = allocation->job;
+    for (size_t place = 0; engine->resumed_ms != NEVER && place < job->faults->len; place++) {
+        FaultState *fault = &state->job->faults[place];
+        bool awaited = false;
+        for (size_t i = 0; !allocation->request && i < job->ties->len; i++) {
+            Tie tie = g_array_index(job->ties, Tie, i);
+            awaited |= tie.step == job->tasks->len + place && tie.edge.kind != EDGE_TARGET &&
+                       tie.edge.task == task_place(state) && !state->task->ready;
+        }
+        fault->outrun |= !awaited && fault->stage <= STAGE_ARMED;
+    }
+}
+
+/* If what it counts from was heard of only now, that may have been long ago. */
+void faults_catch_up(Engine *engine) {
+    if (engine->resumed_ms == NEVER)
+        return;
+    LINKS_FOR_EACH (link, engine->faulted) {
+        JobState *job = link->data;
+        for (size_t i = 0; i < job->job->faults->len; i++) {
+            FaultState *state = &job->faults[i];
+            int64_t due_ms = fault_due_ms(job, i);
+            bool late =
+                due_ms != NEVER && (due_ms <= engine_now_ms(engine) ||
+                                    due_ms - job_fault(job->job, i)->at_ms >= engine->resumed_ms);
+            state->outrun &= late || state->stage == STAGE_OVER;
+            if (state->outrun && late) {
+                fault_close(job, i);
+                change_note(engine, PART_JOB, job->id, 0);
+                course_advance(engine, job);
+            }
+        }
+    }
+    engine->resumed_ms = NEVER;
+}
+
 static bool copy_is_undecided(const TaskState *state, int64_t index) {
     LINKS_FOR_EACH (link, state->retries)
         if (((const Retry *)link->data)->index == index)
@@ -139,6 +177,8 @@ static const char *miss_explain(const Fault *fault, const FaultState *state, Are
     if (state->obstacle.name)
         return arena_printf(arena, "it is after %s, which %s", state->obstacle.name,
                             state->obstacle.fate);
+    if (state->outrun)
+        return "part of the job ended while no server ran to fire it";
     if (state->stage == STAGE_WAITING)
         return "the job ended before its \"after\" was met";
     if (state->stage == STAGE_ARMED)

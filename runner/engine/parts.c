@@ -43,11 +43,9 @@ const Field JOB_STATE_FIELDS[] = {FIELD(JobState, undecided),
                                   FIELD(JobState, cancelled),
                                   {0}};
 
-const Field FAULT_STATE_FIELDS[] = {FIELD(FaultState, stage),
-                                    FIELD(FaultState, met_ms),
-                                    FIELD(FaultState, ticket),
-                                    FIELD(FaultState, hit),
-                                    {0}};
+const Field FAULT_STATE_FIELDS[] = {FIELD(FaultState, stage),  FIELD(FaultState, met_ms),
+                                    FIELD(FaultState, ticket), FIELD(FaultState, hit),
+                                    FIELD(FaultState, outrun), {0}};
 
 const Field TASK_STATE_FIELDS[] = {FIELD(TaskState, request.count), FIELD(TaskState, next_index),
                                    FIELD(TaskState, undecided),     FIELD(TaskState, ready),

@@ -190,8 +190,12 @@ static bool strike_load(Engine *engine, const json_t *body) {
     bool sound = codec_read(STRIKE_FIELDS, strike, body, strike->arena) &&
                  victims_load(engine, strike->victims, json_object_get(body, "victims")) &&
                  victims_load(engine, strike->unanswered, json_object_get(body, "unanswered"));
+    /* One that is too brief to lose its node must not do so for having waited to be undone. */
+    bool brief = fault.for_ms && fault.for_ms < engine->cluster->heartbeat.interval_ms *
+                                                    engine->cluster->heartbeat.misses;
     if (sound && action_is_on_node(fault.action))
-        queue_hear_node(engine->queue, fault_target(&fault), false, strike->began_ms, NULL);
+        queue_hear_node(engine->queue, fault_target(&fault), false,
+                        brief ? engine_now_ms(engine) : strike->began_ms, NULL);
     return sound;
 }
 
@@ -236,6 +240,7 @@ static void job_readmit(Engine *engine, JobState *job) {
 }
 
 void snapshot_resume(Engine *engine, bool changed) {
+    engine->resumed_ms = engine_now_ms(engine);
     LINKS_FOR_EACH (link, engine->allocations) {
         Allocation *allocation = link->data;
         if (allocation->launched && !allocation->exit) {

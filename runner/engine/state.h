@@ -20,6 +20,7 @@ typedef struct {
     int64_t met_ms; /* when its `after` was */
     int64_t ticket;
     bool hit;
+    bool outrun; /* by a copy that ended while no engine ran */
     Obstacle obstacle;
 } FaultState;
 
@@ -133,6 +134,7 @@ struct Engine {
     int64_t tickets;
     int64_t suspended_ms; /* when that began; or NEVER */
     int64_t skipped_ms;   /* the time that it has been suspended for */
+    int64_t resumed_ms;   /* when it was restored, until its first pass; or NEVER */
     bool stalled;
     QueueStatus told; /* by the last status event */
 };
@@ -265,6 +267,12 @@ bool faults_admit(const Engine *engine, const Job *job, GError **error);
 /* Due each time that the job begins. What has fired never does again. */
 void faults_begin(Engine *engine, JobState *job);
 void faults_arm(const Engine *engine, JobState *job, size_t step, Obstacle obstacle);
+
+/* A fault that fired late would test something else than its job asked for. So, of an engine that
+ * was restored, the first hears of each exit before its first pass, and the second gives up the
+ * faults that may have been due before one of those. */
+void faults_hear(const Engine *engine, const Allocation *allocation);
+void faults_catch_up(Engine *engine);
 
 /* True if anything came of it. */
 bool faults_step(Engine *engine);
