@@ -150,7 +150,7 @@ static void foreground_loop(Foreground *run) {
         run->closed |= finished;
         if (listener_serve(rig->listener))
             continue;
-        if (!foreground_flush(run) || listener_send(rig->listener))
+        if (!foreground_flush(run) || listener_send(rig->listener, true))
             rig_wait(rig, 0);
         else if (finished)
             break;

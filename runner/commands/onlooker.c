@@ -18,7 +18,8 @@ struct Onlooker {
     const Workload *workload;
     const RunOptions *options;
     char *seat;
-    FILE *events; /* or NULL */
+    FILE *events;   /* or NULL */
+    Client *client; /* or NULL */
     uv_loop_t loop;
     uv_timer_t timer;
     Signals signals;
@@ -47,6 +48,7 @@ Onlooker *onlooker_new(const Workload *workload, const RunOptions *options, GErr
 void onlooker_free(Onlooker *onlooker) {
     if (onlooker->events && onlooker->events != stdout)
         (void)fclose(onlooker->events);
+    g_clear_pointer(&onlooker->client, client_free);
     g_free(onlooker->seat);
     g_free(onlooker);
 }
@@ -80,6 +82,11 @@ static void on_suspend(void *onlooker, bool suspended) {
 static void server_watch(Onlooker *onlooker, int64_t now_ms) {
     if (seat_holder(onlooker->seat)) {
         onlooker->seen_ms = now_ms;
+        if (!onlooker->client && now_ms > ABSENCE_TOLD_MS)
+            onlooker->client = client_open(onlooker->seat);
+        const char *news = onlooker->client ? client_take_news(onlooker->client) : NULL;
+        if (news)
+            console_say(onlooker->audience.console, "skerry: the server %s", news);
     } else if (now_ms - onlooker->seen_ms > ABSENCE_TOLD_MS) {
         onlooker->seen_ms = NEVER;
         console_say(onlooker->audience.console,

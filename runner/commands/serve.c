@@ -1,4 +1,5 @@
 /* skerry serve and skerry shutdown. */
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -54,6 +55,11 @@ static void server_stop(const char *folder, Manner manner, GError **error) {
             ? client_call(client, "server.shutdown",
                           json_pack("{sb sb}", "now", manner.now, "leave", manner.leave), -1, error)
             : NULL;
+    if (*error && (*error)->code == ECONNRESET) {
+        g_clear_error(error);
+        error_set(error, "the server has ended, but may not have stored its last changes. Is the "
+                         "disk full?");
+    }
     int64_t running = json_count(result, "running");
     if (!client)
         line_print(stderr, "skerry: no server is running.");

@@ -13,14 +13,7 @@
 /* Last, since some of its macros have the names of our own keys. */
 #include <curses.h>
 
-enum {
-    UPDATE_EVERY_MS = 500,
-    SAMPLE_MS = 200,
-    WAITS_MOST = 200,
-    LOG_BYTES = 16384,
-    ESCAPE = 27,
-    ESCAPE_MS = 50
-};
+enum { UPDATE_EVERY_MS = 500, SAMPLE_MS = 200, LOG_BYTES = 16384, ESCAPE = 27, ESCAPE_MS = 50 };
 
 typedef struct {
     Visit *visit;
@@ -37,8 +30,8 @@ static bool board_fetch(const Visit *visit, Board *board, GError **error) {
         visit->client ? client_call(visit->client, "node.list", NULL, VISIT_PATIENCE_MS, error)
                       : visit_call(visit, "node.list", NULL, error);
     json_t *survey =
-        nodes ? client_call(visit->client, "run.survey", json_pack("{si}", "most", WAITS_MOST),
-                            VISIT_PATIENCE_MS, error)
+        nodes ? client_call(visit->client, "run.survey",
+                            json_pack("{si}", "most", BOARD_WAITS_MOST), VISIT_PATIENCE_MS, error)
               : NULL;
     if (survey)
         board_update(board, g_steal_pointer(&nodes), survey);
@@ -129,7 +122,7 @@ static void top_draw(const Top *top) {
 static bool key_obey(Top *top, int key) {
     json_auto_t *doomed = g_steal_pointer(&top->doomed);
     bool leaves = key == 'q' || key == ESCAPE;
-    if (doomed && key == 'y' && top->visit->client)
+    if (doomed && key == 'y')
         client_tell(top->visit->client, "job.cancel",
                     json_pack("{sI}", "job", (json_int_t)json_count(doomed, "job")));
     if (doomed || top->reading) {
@@ -141,7 +134,7 @@ static bool key_obey(Top *top, int key) {
         choice_set(top, key == KEY_DOWN || key == 'j' ? top->place + 1 : top->place - 1);
     if ((key == 'l' || key == '\n') && *json_text(top->chosen, "dir"))
         top->reading = json_incref(top->chosen);
-    if (key == 'c')
+    if (key == 'c' && top->visit->client)
         top->doomed = json_incref(top->chosen);
     return !leaves;
 }
@@ -153,7 +146,10 @@ static bool top_update(Top *top) {
         !run_folder_is_linked(top->visit->run))
         visit_linger(top->visit);
     board_fetch(top->visit, top->board, &error);
-    g_strlcpy(top->note, error ? error->message : "", sizeof top->note);
+    g_strlcpy(top->note, error ? error->message : client_trouble(top->visit->client) ?: "",
+              sizeof top->note);
+    if (!top->visit->client)
+        g_clear_pointer(&top->doomed, json_decref);
     choice_keep(top);
     return visit_goes_on(top->visit);
 }

@@ -116,6 +116,8 @@ void visit_sync(Visit *visit) {
         json_decref(client_call(visit->client, "run.sync", NULL, VISIT_PATIENCE_MS, &error));
     if ((visit->mute = error && client_linger(visit->client, 0)))
         line_print(stderr, "skerry: %s", error->message);
+    else if (visit->client)
+        client_warn(visit->client);
 }
 
 /* A name stands for its unfinished job, or else for its last. */
@@ -173,14 +175,14 @@ bool visit_goes_on(const Visit *visit) {
 
 /* A run on the server ends when its link goes. */
 void visit_linger(Visit *visit) {
-    bool served =
-        visit->state || visit->away ||
-        (visit->client && g_str_has_suffix(client_socket(visit->client), "/" HOME_SERVER_SOCKET));
+    bool served = visit->state || visit->away || (visit->client && client_is_served(visit->client));
     if (!visit->client) {
         g_usleep(LINGER_MS * G_TIME_SPAN_MILLISECOND);
         visit->client = client_open(visit->run);
     } else if (!client_linger(visit->client, LINGER_MS) || !run_folder_is_linked(visit->run)) {
         g_clear_pointer(&visit->client, client_free);
+    } else {
+        client_warn(visit->client);
     }
     visit->away = served && !visit->client && run_folder_is_linked(visit->run);
 }

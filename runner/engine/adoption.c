@@ -7,14 +7,30 @@
 #include "launch/post.h"
 #include "runner/engine/pool.h"
 
+static void outbox_clear(const Keeper *keeper) {
+    memset(keeper->outbox->data, 0, keeper->outbox->len);
+    g_byte_array_set_size(keeper->outbox, 0);
+}
+
+static void launch_recall(Keeper *keeper) {
+    const KeeperHooks *hooks = &keeper->pool->terms.hooks;
+    Allocation *allocation = g_steal_pointer(&keeper->allocation);
+    outbox_clear(keeper);
+    keeper->dismissed = keeper_send(keeper, &(Message){MESSAGE_QUIT});
+    Exit exit = exit_unmeasured(allocation->stop.reason, "was stopped before it could start.");
+    hooks->exited(hooks->context, allocation, &exit);
+}
+
 void keepers_flush(Keepers *keepers, bool stored) {
     for (const GList *link = keepers->all.head; link; link = link->next) {
         Keeper *keeper = link->data;
+        if (!stored && keeper->fateful && keeper->outbox->len && keeper->allocation &&
+            keeper->allocation->stopped)
+            launch_recall(keeper);
         if (!keeper->outbox->len || keeper->greeting || (keeper->fateful && !stored))
             continue;
         keeper->fateful &= !messages_send(keeper->socket, keeper->outbox);
-        memset(keeper->outbox->data, 0, keeper->outbox->len);
-        g_byte_array_set_size(keeper->outbox, 0);
+        outbox_clear(keeper);
     }
     while (stored && keepers->spent->len) {
         g_autofree char *post = g_ptr_array_steal_index_fast(keepers->spent, 0);

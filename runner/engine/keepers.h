@@ -64,7 +64,8 @@ void keepers_forget(Keepers *keepers, int64_t job_id);
 /* The rest is for a server. Its orders are held back until what caused them is stored, so that the
  * next server knows of all that a keeper may have been told. */
 
-/* If nothing could be `stored`, only containers that run get theirs. */
+/* If nothing could be `stored`, only containers that run get theirs, and one that was stopped while
+ * its launch was held has exited. */
 void keepers_flush(Keepers *keepers, bool stored);
 
 /* Finds the keeper that an earlier server gave it to. The hooks are called later, from the loop. */

@@ -9,20 +9,22 @@
 
 #include "conf/error.h"
 #include "runner/report/text.h"
+#include "runner/store/home.h"
 #include "runner/store/run_folder.h"
+
+enum { ASK_EVERY_MS = 1000, ASK_PATIENCE_MS = 200 };
 
 struct Client {
     struct sockaddr_un address;
     FILE *file;
     json_int_t calls;
+    int64_t ask_us; /* when it may next ask for the server's trouble */
+    char *trouble;
+    char *told; /* the last that the user was */
 };
 
 /* The link of a run that was killed stays, and another user could then take its socket's path. */
-Client *client_open(const char *run) {
-    g_autofree char *link = g_build_filename(run, RUN_SOCKET, NULL);
-    Client client = {{AF_UNIX}};
-    if (readlink(link, client.address.sun_path, sizeof client.address.sun_path - 1) < 0)
-        return NULL;
+static Client *client_connect(Client client) {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct ucred peer;
     if (connect(fd, &client.address, sizeof client.address) == 0 &&
@@ -33,8 +35,18 @@ Client *client_open(const char *run) {
     return NULL;
 }
 
+Client *client_open(const char *run) {
+    g_autofree char *link = g_build_filename(run, RUN_SOCKET, NULL);
+    Client client = {{AF_UNIX}};
+    return readlink(link, client.address.sun_path, sizeof client.address.sun_path - 1) < 0
+               ? NULL
+               : client_connect(client);
+}
+
 void client_free(Client *client) {
     (void)fclose(client->file);
+    g_free(client->trouble);
+    g_free(client->told);
     g_free(client);
 }
 
@@ -42,8 +54,16 @@ const char *client_socket(const Client *client) {
     return client->address.sun_path;
 }
 
-static bool client_await(const Client *client, short events, int ms) {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fileno(client->file), events}, 1, ms)) != 0;
+bool client_is_served(const Client *client) {
+    return g_str_has_suffix(client_socket(client), "/" HOME_SERVER_SOCKET);
+}
+
+static bool client_await(Client *client, short events, int ms) {
+    struct pollfd watch = {fileno(client->file), events};
+    bool heard = false;
+    while (!(heard = TEMP_FAILURE_RETRY(poll(&watch, 1, ms < 0 ? ASK_EVERY_MS : ms))) && ms < 0)
+        client_warn(client);
+    return heard;
 }
 
 /* An earlier call that was given up on may still be answered. */
@@ -97,4 +117,30 @@ json_t *client_call(Client *client, const char *method, json_t *params, int pati
 
 bool client_linger(Client *client, int ms) {
     return !client_await(client, POLLRDHUP, ms);
+}
+
+/* On a connection of its own, since this one may be waiting for an answer. */
+const char *client_trouble(Client *client) {
+    if (!client_is_served(client) || g_get_monotonic_time() < client->ask_us)
+        return client->trouble;
+    g_autoptr(Client) other = client_connect((Client){client->address});
+    json_auto_t *result =
+        other ? client_call(other, "run.sync", NULL, ASK_PATIENCE_MS, NULL) : NULL;
+    g_free(client->trouble);
+    client->trouble = g_strdup(json_text_or_null(result, "trouble"));
+    client->ask_us = g_get_monotonic_time() + ASK_EVERY_MS * G_TIME_SPAN_MILLISECOND;
+    return client->trouble;
+}
+
+const char *client_take_news(Client *client) {
+    if (!client_trouble(client) || g_strcmp0(client->trouble, client->told) == 0)
+        return NULL;
+    g_free(client->told);
+    return client->told = g_strdup(client->trouble);
+}
+
+void client_warn(Client *client) {
+    const char *news = client_take_news(client);
+    if (news)
+        line_print(stderr, "skerry: the server %s", news);
 }

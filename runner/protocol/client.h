@@ -13,6 +13,7 @@ void client_free(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 
 const char *client_socket(const Client *client);
+bool client_is_served(const Client *client);
 
 /* Takes over `params`. `patience_ms` is -1 for no limit. Returns the result. If the other side
  * ended first, the error's code is ECONNRESET. */
@@ -24,3 +25,9 @@ void client_tell(Client *client, const char *method, json_t *params);
 
 /* Waits that long, and says whether the run is still live. */
 bool client_linger(Client *client, int ms);
+
+/* What a server could not write, a second ago at most; or NULL. It follows "the server". The second
+ * gives each once, and the third prints that, as does every wait that has no limit. */
+const char *client_trouble(Client *client);
+const char *client_take_news(Client *client);
+void client_warn(Client *client);

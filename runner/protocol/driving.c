@@ -152,7 +152,7 @@ const Method DRIVING_METHODS[] = {
     {"release", release_run, PARAMS("container"), true},
     {"withdraw", withdraw_run, PARAMS("request"), true},
     {"progress", progress_run, PARAMS("remaining", "item_ms"), true},
-    {"status", status_run},
-    {"subscribe", subscribe_run, PARAMS("after")},
+    {"status", status_run, .prompt = true},
+    {"subscribe", subscribe_run, PARAMS("after"), .prompt = true},
     {0},
 };

@@ -143,11 +143,11 @@ static void connection_written(uv_write_t *write, int status) {
     connection->broken |= status < 0;
 }
 
-bool listener_send(Listener *listener) {
+bool listener_send(Listener *listener, bool stored) {
     bool more = false;
     for (const GList *link = listener->connections.head; link; link = link->next) {
         Connection *connection = link->data;
-        if (connection->sending)
+        if (!session_may_send(connection->session, stored) || connection->sending)
             continue;
         more |= !connection->ended && session_tell(connection->session, connection->unsent);
         if (!connection->unsent->len)

@@ -17,5 +17,6 @@ void listener_close(Listener *listener);
 /* Serves the calls that have come. True if a scheduling pass is then due. */
 bool listener_serve(Listener *listener);
 
-/* Sends answers and events, which must have been written. True if it has more to send at once. */
-bool listener_send(Listener *listener);
+/* Sends answers, and the events that have been written. Unless all is `stored`, a caller that has
+ * changed something must wait. True if it has more to send at once. */
+bool listener_send(Listener *listener, bool stored);

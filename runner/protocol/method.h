@@ -28,6 +28,7 @@ typedef struct {
     json_t *result;
     Outcome *awaited; /* if set, the answer waits for it */
     int64_t subject;
+    bool prompt; /* as its method is */
 } Call;
 
 /* A table of these ends with an empty one. */
@@ -36,6 +37,7 @@ typedef struct Method {
     bool (*run)(Call *call, GError **error);
     Strings params;   /* all that it takes */
     bool needs_first; /* of those */
+    bool prompt;      /* its answer holds even if the engine's state can't be stored */
 } Method;
 
 #define PARAMS(...) ((const char *const[]){__VA_ARGS__, NULL})

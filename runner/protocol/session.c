@@ -17,6 +17,7 @@ struct Session {
     GString *inbox;
     size_t scanned; /* of the inbox: this much has no line end */
     bool skipping;  /* the rest of a line that is too long */
+    bool unsure;    /* one of its answers tells of a change that has yet to be stored */
     Outcome *awaited;
     int64_t subject;
     GString *answer; /* to the call that waits */
@@ -129,10 +130,11 @@ static bool driver_admit(const Service *service, Caller *caller, GError **error)
 
 static bool call_run(const Service *service, Call *call, GError **error) {
     const Method *driving = method_find(DRIVING_METHODS, call->rpc->method);
-    const Method *method = driving ?: method_find(STEERING_METHODS, call->rpc->method) ?: method_find(service->more, call->rpc->method);
+    const Method *method = driving ?: method_find(service->more, call->rpc->method) ?: method_find(STEERING_METHODS, call->rpc->method);
     if (!method)
         return method_refuse(call->rpc->method, error);
     call->rpc->code = RPC_INVALID_PARAMS;
+    call->prompt = method->prompt;
     return (!driving || call_judge(call, driver_admit(service, call->caller, error))) &&
            (call->params = rpc_params(call->rpc, call->arena, error)) &&
            params_check(method, call->params, error) && method->run(call, error);
@@ -148,6 +150,7 @@ static void line_serve(Session *session, const char *line, size_t size) {
         rpc_write_result(session->answer, &rpc, call.result);
         session->awaited = call.awaited;
         session->subject = call.subject;
+        session->unsure |= !call.prompt;
     } else {
         rpc_write_error(session->answer, &rpc, error);
     }
@@ -168,6 +171,12 @@ void session_feed(Session *session, const char *bytes, size_t size) {
 
 bool session_is_waiting(const Session *session) {
     return session->awaited;
+}
+
+bool session_may_send(Session *session, bool stored) {
+    bool may = stored || !session->unsure;
+    session->unsure &= !stored || session->awaited;
+    return may;
 }
 
 /* True unless it still waits. */

@@ -16,7 +16,7 @@ typedef struct {
     EventReader *(*read)(void *context, GError **error);
     /* Submits the job of a driver that is in no container, and takes it over. Its id; or 0. */
     int64_t (*adopt)(void *context, Job *job, GError **error);
-    const struct Method *more; /* a table of further methods; or NULL */
+    const struct Method *more; /* methods that come before the usual ones; or NULL */
 } Service;
 
 /* `origin` is the container that the caller is in, or NULL. It is not kept. */
@@ -33,6 +33,9 @@ bool session_serve(Session *session, GString *out);
 
 /* While it does, it should not be fed. */
 bool session_is_waiting(const Session *session);
+
+/* Whether its answers are true, given whether all that has happened is `stored`. */
+bool session_may_send(Session *session, bool stored);
 
 /* Appends some of the events that its driver has yet to get. True if there may be more. */
 bool session_tell(Session *session, GString *out);

@@ -164,12 +164,12 @@ static bool activate_run(Call *call, GError **error) {
 
 const Method STEERING_METHODS[] = {
     {"run.sync", sync_run},
-    {"run.survey", survey_run, PARAMS("job", "most")},
+    {"run.survey", survey_run, PARAMS("job", "most"), .prompt = true},
     {"job.kill", kill_run, PARAMS("job", "target", "signal"), true},
     {"job.pause", pause_run, PARAMS("job", "target"), true},
     {"job.resume", resume_run, PARAMS("job", "target"), true},
     {"job.cancel", cancel_run, PARAMS("job", "signal"), true},
-    {"node.list", list_run},
+    {"node.list", list_run, .prompt = true},
     {"node.add", add_run, NODE_PARAMS, true},
     {"node.update", update_run, NODE_PARAMS, true},
     {"node.remove", remove_run, PARAMS("name"), true},

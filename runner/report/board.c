@@ -106,11 +106,18 @@ static void budget_add(GArray *rows, const json_t *nodes, Arena *arena) {
             false, NULL);
 }
 
+/* The nodes of a cluster tend to differ at the end of their names. */
+static const char *node_shorten(const json_t *item, long most, Arena *arena) {
+    const char *name = json_text(item, "node");
+    long extra = g_utf8_strlen(name, -1) - most;
+    return extra > 0 ? arena_printf(arena, "<%s", g_utf8_offset_to_pointer(name, extra + 1)) : name;
+}
+
 static const char *node_spell(const json_t *node, Arena *arena) {
     Amount size = json_amount(node, "memory_bytes", "cores");
     Amount held = node_held(node);
-    return arena_printf(arena, "%-14s %-9s [%s] %6s/%-6s [%s] %4s/%s", json_text(node, "node"),
-                        json_text(node, "state"),
+    return arena_printf(arena, "%-14s %-9s [%s] %6s/%-6s [%s] %4s/%s",
+                        node_shorten(node, 14, arena), json_text(node, "state"),
                         bar_make(held.memory_bytes, size.memory_bytes, CELLS, arena),
                         size_format(held.memory_bytes).text, size_format(size.memory_bytes).text,
                         bar_make(held.millicores, size.millicores, CELLS, arena),
@@ -123,8 +130,8 @@ static const char *container_spell(const json_t *container, Arena *arena) {
     const char *job = json_text(container, "job_name");
     const char *name = json_text(container, "name");
     return arena_printf(
-        arena, "%5" PRId64 " %-7.7s %-9s %6s/%-6s %4s/%-4s %6s  %s/%s",
-        json_count(container, "job"), json_text(container, "node"), json_text(container, "state"),
+        arena, "%5" PRId64 " %-7s %-9s %6s/%-6s %4s/%-4s %6s  %s/%s", json_count(container, "job"),
+        node_shorten(container, 7, arena), json_text(container, "state"),
         size_format(used.memory_bytes).text, size_format(grant.memory_bytes).text,
         json_is_null(json_object_get(container, "used_cores")) ? "-"
                                                                : cores_format(used.millicores).text,
@@ -171,8 +178,11 @@ GArray *board_rows(const Board *board, int height, size_t chosen, Arena *arena) 
         const json_t *list = list_of(board, SECTIONS[i].key);
         size_t count = json_array_size(list);
         size_t first = i && chosen < count && chosen >= shares[i] ? chosen + 1 - shares[i] : 0;
+        bool cut = list == list_of(board, "waiting") && count == BOARD_WAITS_MOST;
         const char *rest =
-            count > shares[i] ? arena_printf(arena, " (%zu more)", count - shares[i]) : "";
+            count > shares[i]
+                ? arena_printf(arena, " (%s%zu more)", cut ? "at least " : "", count - shares[i])
+                : "";
         row_add(rows, arena_printf(arena, "%s%s", SECTIONS[i].heading, rest), true, NULL);
         for (size_t place = first; place < first + shares[i]; place++)
             row_add(rows, SECTIONS[i].spell(json_array_get(list, place), arena), false,

@@ -12,6 +12,8 @@ typedef struct {
     const json_t *subject; /* a container, or a task that waits; or NULL */
 } Row;
 
+enum { BOARD_WAITS_MOST = 200 };
+
 typedef struct Board Board;
 
 Board *board_new(void);

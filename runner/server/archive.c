@@ -12,45 +12,67 @@ enum { CLUSTER_EVENTS_KEPT = 100000, PASSAGE_MOST_BYTES = 65536 };
 
 /* Lines that follow each other in one file. */
 typedef struct {
+    int64_t run;
     char *folder;
     off_t place;
     GString *text;
-    int64_t seq; /* of the last */
+    int64_t seq; /* of the first */
+    bool final;  /* it ends the run */
 } Passage;
 
-/* What fails for want of room is tried again. A folder that was removed stays so. */
-static void passage_write(Server *server, Passage *passage) {
+/* A run's events from `seq` on. None is written before the earlier ones, which would leave a hole.
+ */
+typedef struct {
+    int64_t run;
+    int64_t seq;
+    char why[];
+} Arrear;
+
+static void arrear_add(const Server *server, const Passage *passage, const char *path,
+                       int failure) {
+    g_autofree char *why = g_strdup_printf("cannot write %s: %s. Meanwhile its events are held.",
+                                           path, g_strerror(failure));
+    Arrear *arrear = g_malloc(sizeof(Arrear) + strlen(why) + 1);
+    *arrear = (Arrear){passage->run, passage->seq};
+    g_stpcpy(arrear->why, why);
+    g_hash_table_add(server->arrears, arrear);
+}
+
+/* A folder that was removed stays so. A run is live until its last event is there. */
+static void passage_write(const Server *server, Passage *passage) {
     g_autofree char *folder = g_steal_pointer(&passage->folder);
-    if (!folder)
+    if (!folder || g_hash_table_contains(server->arrears, &passage->run))
         return;
     g_autofree char *path = g_build_filename(folder, RUN_EVENTS, NULL);
+    errno = ENOSPC; /* for a write that is cut short */
     int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
-    errno = ENOSPC;
-    server->unpublished |= fd >= 0 &&
-                           pwrite(fd, passage->text->str, passage->text->len, passage->place) !=
-                               (ssize_t)passage->text->len &&
-                           (errno == ENOSPC || errno == EDQUOT);
-    server->published = MAX(server->published, server->unpublished ? 0 : passage->seq);
+    bool written = fd >= 0 && pwrite(fd, passage->text->str, passage->text->len, passage->place) ==
+                                  (ssize_t)passage->text->len;
+    if (!written && errno != ENOENT)
+        arrear_add(server, passage, path, errno);
+    else if (passage->final)
+        run_folder_link(folder, NULL);
     close(fd);
-    g_string_truncate(passage->text, 0);
 }
 
 #define LINES                                                                                      \
-    "SELECT seq, line, place, folder FROM events CROSS JOIN jobs ON jobs.id = job CROSS JOIN "     \
-    "runs ON runs.id = run "
+    "SELECT seq, line, place, folder, run, open = 0 AND seq = ended FROM events CROSS JOIN jobs "  \
+    "ON jobs.id = job CROSS JOIN runs ON runs.id = run "
 
-static void lines_publish(Server *server, sqlite3_stmt *rows) {
+static void lines_publish(const Server *server, sqlite3_stmt *rows) {
     g_autoptr(GString) text = g_string_new(NULL);
-    Passage passage = {.text = text};
+    Passage passage = {0};
     while (state_step(server->state, rows)) {
         off_t place = sqlite3_column_int64(rows, 2);
-        if (g_strcmp0(passage.folder, row_text(rows, 3)) != 0 || text->len > PASSAGE_MOST_BYTES ||
+        int64_t run = sqlite3_column_int64(rows, 4);
+        if (run != passage.run || text->len > PASSAGE_MOST_BYTES ||
             place != passage.place + (off_t)text->len) {
             passage_write(server, &passage);
-            passage = (Passage){g_strdup(row_text(rows, 3)), place, text};
+            passage = (Passage){run, g_strdup(row_text(rows, 3)), place, g_string_truncate(text, 0),
+                                sqlite3_column_int64(rows, 0)};
         }
         g_string_append(text, row_text(rows, 1));
-        passage.seq = sqlite3_column_int64(rows, 0);
+        passage.final |= sqlite3_column_int(rows, 5);
     }
     passage_write(server, &passage);
 }
@@ -66,12 +88,42 @@ void archive_rewrite(Server *server) {
                                     server->published));
 }
 
+static void arrears_retry(const Server *server) {
+    g_autoptr(GList) arrears = g_hash_table_get_keys(server->arrears);
+    g_hash_table_steal_all(server->arrears);
+    for (const GList *link = arrears; link; link = link->next) {
+        g_autofree Arrear *arrear = link->data;
+        lines_publish(server,
+                      state_ask(server->state, LINES "WHERE seq >= ? AND run = ? ORDER BY seq",
+                                "ii", arrear->seq, arrear->run));
+    }
+}
+
+static const Arrear *arrear_find_first(const Server *server) {
+    const Arrear *first = NULL;
+    g_autoptr(GList) arrears = g_hash_table_get_keys(server->arrears);
+    for (const GList *link = arrears; link; link = link->next)
+        first = first && first->seq < ((const Arrear *)link->data)->seq ? first : link->data;
+    return first;
+}
+
+const char *archive_trouble(const Server *server) {
+    const Arrear *first = arrear_find_first(server);
+    return first ? first->why : NULL;
+}
+
 void archive_publish(Server *server) {
-    server->unpublished = false;
     lines_publish(server, state_ask(server->state, LINES "WHERE seq > ? ORDER BY seq", "i",
                                     server->published));
-    server->unpublished |= !state_check(server->state, NULL);
-    server->published = server->unpublished ? server->published : server->seq;
+    const Arrear *first = arrear_find_first(server);
+    int64_t whole = first ? first->seq - 1 : server->published;
+    if (first && rig_clock_ms(&server->rig) >= server->retried_ms + SERVER_RETRY_MS) {
+        server->retried_ms = rig_clock_ms(&server->rig);
+        arrears_retry(server);
+    }
+    bool sound = state_check(server->state, NULL);
+    server->published = sound ? server->seq : MIN(whole, server->published);
+    server->unpublished = !sound || g_hash_table_size(server->arrears);
 }
 
 /* Failures are still counted, and apart those that no one has waited for, so that `skerry wait` is
@@ -103,6 +155,7 @@ void archive_prune(Server *server) {
         run_drop(state, id);
     STATE_DO(state, "DELETE FROM events WHERE job = 0 AND seq < ?", "i",
              server->seq - CLUSTER_EVENTS_KEPT);
-    state_note(state, "published", count_format(server->published).text);
+    const Arrear *first = arrear_find_first(server);
+    state_note(state, "published", count_format(first ? first->seq - 1 : server->published).text);
     state_commit(state, NULL);
 }

@@ -123,11 +123,13 @@ static int64_t jobs_take(Server *server, GPtrArray *jobs, Terms terms, GError **
     return 0;
 }
 
-/* One that was driving before a restart gets its job back. */
+/* One that was driving before a restart gets its job back, or is told once that it is too late. */
 int64_t intake_adopt(void *context, Job *job, GError **error) {
     Server *server = context;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
     g_ptr_array_add(jobs, job);
+    if (g_hash_table_remove(server->forsaken, job->source))
+        return error_set(error, "this driver's job has ended: it did not come back in time");
     for (unsigned i = 0; i < server->absent->len; i++) {
         int64_t id = g_array_index(server->absent, int64_t, i);
         const Entry *entry = g_hash_table_lookup(server->entries, &id);
@@ -220,9 +222,19 @@ static bool shutdown_run(Call *call, GError **error) {
     return true;
 }
 
+static bool sync_run(Call *call, GError **error) {
+    (void)error;
+    const Server *server = call->context;
+    g_autofree char *trouble = server_trouble(server);
+    json_object_set_new(call->result, "trouble", text_json(trouble));
+    return true;
+}
+
 const Method SERVER_METHODS[] = {
-    {"server.submit", submit_run, PARAMS("text", "more", "token", "shape", "out"), true},
-    {"server.await", await_run, PARAMS("last", "first"), true},
+    {"run.sync", sync_run, .prompt = true},
+    {"server.submit", submit_run, PARAMS("text", "more", "token", "shape", "out"), true,
+     .prompt = true},
+    {"server.await", await_run, PARAMS("last", "first"), true, .prompt = true},
     {"server.shutdown", shutdown_run, PARAMS("now", "leave")},
     {0},
 };

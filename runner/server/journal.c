@@ -4,7 +4,6 @@
 #include "runner/engine/parts.h"
 #include "runner/report/text.h"
 #include "runner/server/server.h"
-#include "runner/store/run_folder.h"
 #include "sandbox/process.h"
 
 typedef struct {
@@ -112,12 +111,7 @@ static bool news_forget(Server *server) {
     bool any = false;
     for (size_t i = 0; i < server->news->len; i++) {
         const News *news = &g_array_index(server->news, News, i);
-        const Entry *entry =
-            news->result ? g_hash_table_lookup(server->entries, &news->job_id) : NULL;
-        if (entry &&
-            !STATE_DO(server->state, "SELECT open FROM runs WHERE id = ?", "i", entry->run))
-            run_folder_link(entry->job->run, NULL);
-        any |= entry && g_hash_table_remove(server->entries, &news->job_id);
+        any |= news->result && g_hash_table_remove(server->entries, &news->job_id);
     }
     g_array_set_size(server->news, 0);
     return any;

@@ -116,9 +116,13 @@ void recovery_review(Server *server) {
                       process_read((pid_t)strtol(entry->job->source, NULL, 10), &process) &&
                       !process.dead;
         g_autofree char *identity = exists ? process_identity(&process) : NULL;
-        if (exists && g_str_equal(identity, entry->job->source) &&
-            rig_clock_ms(&server->rig) < server->absent_ms)
+        bool lives = exists && g_str_equal(identity, entry->job->source);
+        if (lives && rig_clock_ms(&server->rig) < server->absent_ms)
             continue;
+        if (lives) {
+            g_hash_table_add(server->forsaken, g_steal_pointer(&identity));
+            driver_forsake(server->rig.engine, id);
+        }
         driver_leave(server->rig.engine, id);
         g_array_remove_index_fast(server->absent, i);
     }

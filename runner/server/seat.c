@@ -150,7 +150,9 @@ static void log_quote(int log, off_t start, GError **error) {
         *text = 0;
     const char *last = strrchr(g_strchomp(text), '\n') ? strrchr(text, '\n') + 1 : text;
     error_set(error, "the server could not start: %s",
-              g_str_has_prefix(last, "skerry: ") ? last + strlen("skerry: ") : last);
+              g_str_has_prefix(last, "skerry: ") ? last + strlen("skerry: ")
+              : *last                            ? last
+                      : "nor could it write to its log. `skerry serve` shows why.");
 }
 
 /* Of several that start one at once, all but one fail, and those call the one that did not. Ours

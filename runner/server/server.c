@@ -11,7 +11,7 @@
 #include "runner/server/seat.h"
 #include "runner/store/run_folder.h"
 
-enum { RETRY_MS = 500, GREETING_PATIENCE_MS = 5000 };
+enum { GREETING_PATIENCE_MS = 5000 };
 
 void server_end(Server *server, Ending ending, int signal) {
     server->ending = MAX(server->ending, ending);
@@ -36,13 +36,19 @@ static EventReader *on_read(void *context, GError **error) {
     return reader;
 }
 
+char *server_trouble(const Server *server) {
+    if (server->trouble)
+        return g_strconcat(server->trouble->message,
+                           ". Meanwhile nothing starts, and results and changes are held.", NULL);
+    return g_strdup(archive_trouble(server));
+}
+
 static bool server_store(Server *server) {
-    bool troubled = server->trouble;
+    g_autofree char *before = server_trouble(server);
     bool stored = journal_store(server);
-    if (stored == troubled)
-        line_print(stderr, "skerry: %s%s",
-                   stored ? "the state can be stored again" : server->trouble->message,
-                   stored ? "" : ". Nothing more starts until it can.");
+    g_autofree char *trouble = server_trouble(server);
+    if (g_strcmp0(before, trouble) != 0)
+        line_print(stderr, "skerry: %s", trouble ?: "all can be written again");
     return stored;
 }
 
@@ -51,7 +57,7 @@ static void keepers_hear(Server *server) {
     Rig *rig = &server->rig;
     for (int64_t end_ms = rig_clock_ms(rig) + GREETING_PATIENCE_MS;
          keepers_are_greeting(rig->host->keepers) && rig_clock_ms(rig) < end_ms;)
-        loop_wait(&rig->timer, RETRY_MS);
+        loop_wait(&rig->timer, SERVER_RETRY_MS);
     keepers_sweep(rig->host->keepers);
 }
 
@@ -94,13 +100,13 @@ static void server_loop(Server *server) {
             continue;
         leeway_review(server);
         bool stored = server_store(server);
-        bool more = listener_send(rig->listener);
-        if (server->ending == ENDING_LEAVE ||
-            (server->ending && !control_count_running(rig->engine)))
+        bool more = listener_send(rig->listener, stored);
+        bool due = server->ending == ENDING_NOW || (server->ending && stored);
+        if (server->ending == ENDING_LEAVE || (due && !control_count_running(rig->engine)))
             break;
         bool owing = !stored || server->unpublished || server->unscrubbed || server->absent->len ||
                      server->leeway.noted.job_id;
-        rig_wait(rig, more ? 0 : owing ? RETRY_MS : -1);
+        rig_wait(rig, more ? 0 : owing ? SERVER_RETRY_MS : -1);
     }
     if (server->ending != ENDING_LEAVE || !control_count_running(rig->engine))
         run_folder_link(server->folder, NULL);
@@ -132,6 +138,9 @@ bool server_run(const char *home, Cluster *cluster, Shape shape, int *signal, GE
     g_autoptr(GArray) absent = g_array_new(false, false, sizeof(int64_t));
     g_autoptr(GArray) suspects = g_array_new(false, false, sizeof(Stretch));
     g_autoptr(GArray) news = journal_new();
+    g_autoptr(GHashTable) forsaken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) arrears =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     Server server = {{journal_add,
                       {NULL, &server, on_read, intake_adopt, SERVER_METHODS},
                       .input_start = -1,
@@ -142,13 +151,18 @@ bool server_run(const char *home, Cluster *cluster, Shape shape, int *signal, GE
                      shape,
                      .entries = entries,
                      absent,
+                     .forsaken = forsaken,
                      .leeway.suspects = suspects,
-                     .news = news};
+                     .news = news,
+                     .arrears = arrears};
     if (!seat_take(server.folder, error) || !rig_open(&server.rig, error))
         return false;
     bool open = server_open(&server, cluster, arena, error);
     if (open)
         server_loop(&server);
+    if (open && server.trouble)
+        open = error_set(error, "%s. The next server goes on from what was last stored.",
+                         server.trouble->message);
     server_close(&server);
     *signal = server.rig.signals.first;
     return open;

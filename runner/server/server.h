@@ -46,22 +46,30 @@ typedef struct {
     const Cluster *cluster;
     Shape shape;
     State *state;
-    GHashTable *entries; /* by id */
-    GArray *absent;      /* of ids: the jobs of outside drivers that have yet to call again */
-    int64_t absent_ms;   /* when they are given up */
+    GHashTable *entries;  /* by id */
+    GArray *absent;       /* of ids: the jobs of outside drivers that have yet to call again */
+    int64_t absent_ms;    /* when they are given up */
+    GHashTable *forsaken; /* the identities of those that were, until they call */
     Ending ending;
     Leeway leeway;
     GError *trouble; /* why nothing can be stored at present */
 
-    GArray *news;      /* the events that are yet to be stored */
-    int64_t seq;       /* of the last event */
-    int64_t published; /* the last that is in its run's folder */
-    bool introduced;   /* the facts about this start are stored */
+    GArray *news;        /* the events that are yet to be stored */
+    int64_t seq;         /* of the last event */
+    int64_t published;   /* the last that is in its run's folder, or among the arrears */
+    GHashTable *arrears; /* by run: the events that could not be written there */
+    int64_t retried_ms;  /* when that was last tried again */
+    bool introduced;     /* the facts about this start are stored */
     bool unpublished;
     bool unscrubbed;
 } Server;
 
+enum { SERVER_RETRY_MS = 500 };
+
 void server_end(Server *server, Ending ending, int signal);
+
+/* What it can't write at present, and what follows from that; or NULL. */
+char *server_trouble(const Server *server);
 
 /* In intake.c. */
 extern const Method SERVER_METHODS[];
@@ -87,6 +95,9 @@ bool leeway_load(Server *server);
 
 /* In archive.c: the runs' folders. */
 void archive_publish(Server *server);
+
+/* Why one of the arrears is; or NULL. */
+const char *archive_trouble(const Server *server);
 
 /* Those files are never synced, so after a reboot an unfinished run's is written afresh. */
 void archive_rewrite(Server *server);

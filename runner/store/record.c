@@ -58,9 +58,9 @@ char *job_record_problem(const JobRecord *job) {
         return NULL;
     int64_t unstarted = job->submitted_copies - job->copies->len;
     if (unstarted <= 0)
-        return g_strdup("The run was killed, or is still going.");
-    return g_strdup_printf("The run was killed, or is still going: %" PRId64 " of %" PRId64
-                           " copies had not started.",
+        return g_strdup("The run was killed, is still going, or could not write its events.");
+    return g_strdup_printf("The run was killed, is still going, or could not write its events. By "
+                           "the last of them, %" PRId64 " of %" PRId64 " copies had not started.",
                            unstarted, job->submitted_copies);
 }
 

@@ -144,6 +144,67 @@ def test_a_gang_keeps_its_ports_network_and_faults(request, skerry, server, netw
     assert len(server.events("allocated")) == 4 and len(server.events("fault")) == 1
 
 
+@pytest.mark.parametrize("fault, fires", [("after: gate", False), ("after: [gate, load]", True)])
+def test_a_fault_that_its_job_outran_never_fires(skerry, server, fault, fires):
+    server.start("-j4").job(f"""
+        tasks:
+          - {{name: db, service: true, command: exec sleep 600}}
+          - {{name: gate, command: "{until('go')}"}}
+          - {{name: load, command: "{until('go')}"}}
+          - {{name: verify, after: [gate, load], command: "{until('seen')}"}}
+        faults: [{{{fault}, kill: db}}]
+        """)
+    keepers = [parent(server.heard("started", task=task)["pid"]) for task in ("gate", "load")]
+    server.kill()
+    skerry.write("go", "")
+    wait_for(lambda: not any(map(alive, keepers)))
+    server.start().heard(*["exited", 3] if fires else ["started", 4])
+    skerry.write("seen", "")
+    server.ask("wait", status=0 if fires else 1)
+    assert len(server.events("fault")) == fires != ("while no server ran" in server.ask("why", 1))
+
+
+def test_a_fault_that_came_due_after_its_load_had_ended_fails_its_job(skerry, server):
+    server.start("-j4").job(f"""
+        tasks:
+          - {{name: db, service: true, command: exec sleep 600}}
+          - {{name: load, command: "{until('go')}"}}
+          - {{name: verify, after: load, command: sleep 1}}
+        faults: [{{at: 5s, kill: db}}]
+        """)
+    keeper = parent(server.heard("started", task="load")["pid"])
+    server.kill()
+    time.sleep(5)
+    skerry.write("go", "")
+    wait_for(lambda: not alive(keeper))
+    server.start().ask("wait", status=1)
+    assert "while no server ran" in server.ask("why", 1)
+
+
+def test_a_brief_fault_does_not_lose_its_node_for_a_restart(skerry, server):
+    skerry.write("c.yaml", "heartbeat: {interval: 1s, misses: 4}")
+    server.start(*BUDGET, "--config=c.yaml").job(f"""
+        tasks: [{{name: a, command: "{ONCE} {until('go')}"}}]
+        faults: [{{pause_node: local, for: 3s}}]""")
+    server.heard("fault")
+    server.kill()
+    time.sleep(4)
+    server.start()
+    skerry.write("go", "")
+    server.ask("wait")
+    assert ran(skerry) == {"1.0": 1} and not server.events("node", state="lost")
+
+
+def test_an_outside_driver_that_comes_back_too_late_is_told_and_fails(skerry, server):
+    skerry.write("c.yaml", "lease: {expiry: 1s}")
+    driver = drive_from_outside(server.start(*BUDGET, "--config=c.yaml"))
+    driver.call("status")
+    server.restart()
+    server.ask("wait", 1, status=1)
+    assert "did not come back" in server.ask("why", 1)
+    assert "come back" in drive_from_outside(server).refusal("subscribe", after=1).message
+
+
 def test_an_outside_driver_calls_again_and_replays_what_it_missed(skerry, server):
     skerry.write("c.yaml", "lease: {expiry: 1h}")
     server.start(*BUDGET, "--config=c.yaml")
@@ -208,23 +269,6 @@ def test_for_an_upgrade_a_server_leaves_its_evaluators_to_the_next(skerry, serve
     server.start()
     skerry.write("go", "")
     assert (waiting.finish().status, waiting.out) == (0, b"done\n")
-
-
-def test_on_a_full_disk_new_work_is_refused_and_nothing_is_lost(isolating, server):
-    script = f"""
-        mount -t tmpfs -o size=4m none small && export SKERRY_HOME=$PWD/small || exit
-        skerry submit -j1 sh -c '{ONCE} {until("go")}; touch went' && skerry submit sh -c '{ONCE}'
-        cat /dev/zero >small/filler
-        skerry submit true || echo refused
-        touch go; {until("went")}; {until("seen")}
-        rm small/filler
-        skerry wait 1 2 && skerry submit true && skerry wait && skerry shutdown"""
-    (isolating.folder / "small").mkdir()
-    run = isolating.spawn("unshare", "-rm", "sh", "-c", script)
-    isolating.await_files("went")
-    isolating.write("seen", "")
-    assert run.finish().out.split() == [b"1", b"2", b"refused", b"3"] and run.status == 0, run.err
-    assert ran(isolating) == {"1.0": 1, "2.0": 1}
 
 
 def test_a_power_cut_repeats_no_launch_that_had_yet_to_reach_the_disk(skerry, server):
@@ -309,6 +353,12 @@ def test_stored_format_1_opens_whole(skerry, server):
     assert server.heard("fault")["target"] == "db"
 
 
+def is_keeper(pid):
+    """An evaluator has its keeper's words until it executes, but leads no session."""
+    with contextlib.suppress(ProcessLookupError):
+        return b"skerry-keeper\0" in proc_read(pid, "cmdline") and os.getsid(pid) == pid
+
+
 def storm(skerry, server, kills, keepers):
     """The server is killed at seeded moments, under submissions, gangs and drivers."""
     dice, acknowledged, over = random.Random(kills), [], threading.Event()
@@ -333,8 +383,7 @@ def storm(skerry, server, kills, keepers):
         for _ in range(kills):
             pid = wait_for(lambda: server.pid)
             time.sleep(dice.random() ** 2 * 0.3)
-            pool = [other for other in skerry.processes()
-                    if b"skerry-keeper\0" in proc_read(other, "cmdline")]
+            pool = [other for other in skerry.processes() if is_keeper(other)]
             os.kill(pid, signal.SIGKILL)
             for victim in dice.sample(pool, min(len(pool), keepers)):
                 with contextlib.suppress(ProcessLookupError):

@@ -71,6 +71,18 @@ def test_top_shows_the_queue_opens_a_log_and_cancels_through_a_resize(skerry, se
     assert termios.tcgetattr(top.theirs)[3] & termios.ECHO
 
 
+def test_top_tells_long_names_of_nodes_apart_and_says_when_it_stopped_counting(skerry, server):
+    skerry.write("c.yaml", "nodes: [{name: a-long-named-worker-1, memory: 64M, cores: 1}]")
+    server.start("--config=c.yaml").sh("sleep 600")
+    server.submit("-m32M", "--each", skerry.write("list", "\n".join(map(str, range(300)))), "true")
+    top = Top(skerry)
+    top.shows("<amed-worker-1 up")
+    top.shows("<rker-1 running")
+    top.shows("WHY (at least 184 more)")
+    top.press("q")
+    assert top.run.finish().status == 0
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_top_works_on_a_foreground_run(skerry, terminal):
     run = skerry.start("-c0.5", "sh", "-c", "until [ -e go ]; do :; done")
