@@ -35,8 +35,8 @@ class Scene:
 
 
 def test_a_timeout_ends_daemons_too(held):
-    run = held.run("-t", "1s", "sh", "-c", DAEMON + "wait")
-    assert (run.status, run.exit["reason"]) == (124, "timeout") and run.exit["wall_ms"] >= 1000
+    run = held.run("-t", "3s", "sh", "-c", DAEMON + "wait")
+    assert (run.status, run.exit["reason"]) == (124, "timeout") and run.exit["wall_ms"] >= 3000
     assert not alive(daemons(held, 1)[0])
 
 
@@ -49,7 +49,7 @@ def test_a_container_ends_with_its_main_process(held):
     ("kill -STOP $$", 15), ("trap '' TERM; sleep 600", 9),
     ("trap 'exit 0' TERM; sleep 600 & wait", None), ("kill -STOP $PPID; sleep 600", 15)])
 def test_a_timeout_is_a_timeout_however_it_is_taken(held, script, number):
-    run = held.run("-t", "1s", "--grace", "1s", "sh", "-c", script)
+    run = held.run("-t", "2s", "--grace", "1s", "sh", "-c", script)
     assert (run.status, run.exit["reason"], run.exit["signal"]) == (124, "timeout", number)
 
 
