@@ -18,8 +18,9 @@ struct Onlooker {
     const Workload *workload;
     const RunOptions *options;
     char *seat;
-    FILE *events;   /* or NULL */
-    Client *client; /* or NULL */
+    FILE *events;  /* or NULL */
+    char *trouble; /* the server's, when it was last asked; or NULL */
+    int64_t asked_ms;
     uv_loop_t loop;
     uv_timer_t timer;
     Signals signals;
@@ -48,7 +49,7 @@ Onlooker *onlooker_new(const Workload *workload, const RunOptions *options, GErr
 void onlooker_free(Onlooker *onlooker) {
     if (onlooker->events && onlooker->events != stdout)
         (void)fclose(onlooker->events);
-    g_clear_pointer(&onlooker->client, client_free);
+    g_free(onlooker->trouble);
     g_free(onlooker->seat);
     g_free(onlooker);
 }
@@ -79,14 +80,22 @@ static void on_suspend(void *onlooker, bool suspended) {
     console_draw(((Onlooker *)onlooker)->audience.console, 0, NULL, 0);
 }
 
+/* It keeps no connection, since the server takes only so many. */
+static void trouble_tell(Onlooker *onlooker, int64_t now_ms) {
+    g_autoptr(Client) client = client_open(onlooker->seat);
+    const char *trouble = client ? client_trouble(client) : NULL;
+    if (trouble && g_strcmp0(trouble, onlooker->trouble) != 0)
+        console_say(onlooker->audience.console, "skerry: the server %s", trouble);
+    g_free(onlooker->trouble);
+    onlooker->trouble = g_strdup(trouble);
+    onlooker->asked_ms = now_ms;
+}
+
 static void server_watch(Onlooker *onlooker, int64_t now_ms) {
     if (seat_holder(onlooker->seat)) {
         onlooker->seen_ms = now_ms;
-        if (!onlooker->client && now_ms > ABSENCE_TOLD_MS)
-            onlooker->client = client_open(onlooker->seat);
-        const char *news = onlooker->client ? client_take_news(onlooker->client) : NULL;
-        if (news)
-            console_say(onlooker->audience.console, "skerry: the server %s", news);
+        if (now_ms > onlooker->asked_ms + ABSENCE_TOLD_MS)
+            trouble_tell(onlooker, now_ms);
     } else if (now_ms - onlooker->seen_ms > ABSENCE_TOLD_MS) {
         onlooker->seen_ms = NEVER;
         console_say(onlooker->audience.console,

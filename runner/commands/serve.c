@@ -57,8 +57,8 @@ static void server_stop(const char *folder, Manner manner, GError **error) {
             : NULL;
     if (*error && (*error)->code == ECONNRESET) {
         g_clear_error(error);
-        error_set(error, "the server has ended, but may not have stored its last changes. Is the "
-                         "disk full?");
+        error_set(error, "the server did not answer. If it has ended, its last changes may not be "
+                         "stored: is the disk full?");
     }
     int64_t running = json_count(result, "running");
     if (!client)

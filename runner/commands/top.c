@@ -197,6 +197,7 @@ static void board_print(const Visit *visit, Board *board) {
         line_print(stdout, "%s", g_array_index(rows, Row, i).text);
     if (visit->json)
         json_print(board_json(board));
+    client_warn(visit->client);
 }
 
 static int top_main(char **words, GError **error) {

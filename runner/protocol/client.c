@@ -132,15 +132,9 @@ const char *client_trouble(Client *client) {
     return client->trouble;
 }
 
-const char *client_take_news(Client *client) {
-    if (!client_trouble(client) || g_strcmp0(client->trouble, client->told) == 0)
-        return NULL;
-    g_free(client->told);
-    return client->told = g_strdup(client->trouble);
-}
-
 void client_warn(Client *client) {
-    const char *news = client_take_news(client);
-    if (news)
-        line_print(stderr, "skerry: the server %s", news);
+    if (client_trouble(client) && g_strcmp0(client->trouble, client->told) != 0)
+        line_print(stderr, "skerry: the server %s", client->trouble);
+    g_free(client->told);
+    client->told = g_strdup(client->trouble);
 }

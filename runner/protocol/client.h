@@ -27,7 +27,6 @@ void client_tell(Client *client, const char *method, json_t *params);
 bool client_linger(Client *client, int ms);
 
 /* What a server could not write, a second ago at most; or NULL. It follows "the server". The second
- * gives each once, and the third prints that, as does every wait that has no limit. */
+ * prints it if it is new, as does every wait that has no limit. */
 const char *client_trouble(Client *client);
-const char *client_take_news(Client *client);
 void client_warn(Client *client);

@@ -28,7 +28,7 @@ typedef struct {
     json_t *result;
     Outcome *awaited; /* if set, the answer waits for it */
     int64_t subject;
-    bool prompt; /* as its method is */
+    bool binding; /* it has a method, which is not prompt */
 } Call;
 
 /* A table of these ends with an empty one. */

@@ -134,7 +134,7 @@ static bool call_run(const Service *service, Call *call, GError **error) {
     if (!method)
         return method_refuse(call->rpc->method, error);
     call->rpc->code = RPC_INVALID_PARAMS;
-    call->prompt = method->prompt;
+    call->binding = !method->prompt;
     return (!driving || call_judge(call, driver_admit(service, call->caller, error))) &&
            (call->params = rpc_params(call->rpc, call->arena, error)) &&
            params_check(method, call->params, error) && method->run(call, error);
@@ -150,10 +150,10 @@ static void line_serve(Session *session, const char *line, size_t size) {
         rpc_write_result(session->answer, &rpc, call.result);
         session->awaited = call.awaited;
         session->subject = call.subject;
-        session->unsure |= !call.prompt;
     } else {
         rpc_write_error(session->answer, &rpc, error);
     }
+    session->unsure |= call.binding && rpc.id;
     g_clear_pointer(&call.arena, arena_free);
     json_decref(call.result);
     json_decref(rpc.whole);

@@ -18,6 +18,7 @@ typedef struct {
     GString *text;
     int64_t seq; /* of the first */
     bool final;  /* it ends the run */
+    bool past;   /* that ended under an earlier server, which may have written it all */
 } Passage;
 
 /* A run's events from `seq` on. None is written before the earlier ones, which would leave a hole.
@@ -38,10 +39,20 @@ static void arrear_add(const Server *server, const Passage *passage, const char 
     g_hash_table_add(server->arrears, arrear);
 }
 
+/* Once a run's last event is written, its folder may be given to another. */
+static bool folder_is_still_own(const Server *server, int64_t run, const char *folder) {
+    g_autofree char *link = g_build_filename(folder, RUN_SOCKET, NULL);
+    g_autofree char *socket = g_file_read_link(link, NULL);
+    return g_strcmp0(socket, server->rig.plan.socket) == 0 &&
+           !STATE_DO(server->state, "SELECT id FROM runs WHERE id > ? AND folder = ?", "is", run,
+                     folder);
+}
+
 /* A folder that was removed stays so. A run is live until its last event is there. */
 static void passage_write(const Server *server, Passage *passage) {
     g_autofree char *folder = g_steal_pointer(&passage->folder);
-    if (!folder || g_hash_table_contains(server->arrears, &passage->run))
+    if (!folder || g_hash_table_contains(server->arrears, &passage->run) ||
+        (passage->past && !folder_is_still_own(server, passage->run, folder)))
         return;
     g_autofree char *path = g_build_filename(folder, RUN_EVENTS, NULL);
     errno = ENOSPC; /* for a write that is cut short */
@@ -56,7 +67,7 @@ static void passage_write(const Server *server, Passage *passage) {
 }
 
 #define LINES                                                                                      \
-    "SELECT seq, line, place, folder, run, open = 0 AND seq = ended FROM events CROSS JOIN jobs "  \
+    "SELECT seq, line, place, folder, run, iif(open, 0, ended) FROM events CROSS JOIN jobs "       \
     "ON jobs.id = job CROSS JOIN runs ON runs.id = run "
 
 static void lines_publish(const Server *server, sqlite3_stmt *rows) {
@@ -65,14 +76,19 @@ static void lines_publish(const Server *server, sqlite3_stmt *rows) {
     while (state_step(server->state, rows)) {
         off_t place = sqlite3_column_int64(rows, 2);
         int64_t run = sqlite3_column_int64(rows, 4);
+        int64_t last = sqlite3_column_int64(rows, 5);
         if (run != passage.run || text->len > PASSAGE_MOST_BYTES ||
             place != passage.place + (off_t)text->len) {
             passage_write(server, &passage);
-            passage = (Passage){run, g_strdup(row_text(rows, 3)), place, g_string_truncate(text, 0),
-                                sqlite3_column_int64(rows, 0)};
+            passage = (Passage){run,
+                                g_strdup(row_text(rows, 3)),
+                                place,
+                                g_string_truncate(text, 0),
+                                sqlite3_column_int64(rows, 0),
+                                .past = last && last <= server->inherited};
         }
         g_string_append(text, row_text(rows, 1));
-        passage.final |= sqlite3_column_int(rows, 5);
+        passage.final |= sqlite3_column_int64(rows, 0) == last;
     }
     passage_write(server, &passage);
 }
@@ -93,9 +109,10 @@ static void arrears_retry(const Server *server) {
     g_hash_table_steal_all(server->arrears);
     for (const GList *link = arrears; link; link = link->next) {
         g_autofree Arrear *arrear = link->data;
-        lines_publish(server,
-                      state_ask(server->state, LINES "WHERE seq >= ? AND run = ? ORDER BY seq",
-                                "ii", arrear->seq, arrear->run));
+        lines_publish(server, state_ask(server->state,
+                                        LINES "WHERE +seq >= ?1 AND job BETWEEN ?2 AND (SELECT id "
+                                              "+ jobs - 1 FROM runs WHERE id = ?2) ORDER BY +seq",
+                                        "ii", arrear->seq, arrear->run));
     }
 }
 
@@ -151,7 +168,8 @@ void archive_prune(Server *server) {
     for (int64_t id;
          (id = STATE_DO(state,
                         "SELECT id FROM runs WHERE open = 0 ORDER BY ended DESC LIMIT 1 OFFSET ?",
-                        "i", server->shape.keep));)
+                        "i", server->shape.keep)) &&
+         !g_hash_table_contains(server->arrears, &id);)
         run_drop(state, id);
     STATE_DO(state, "DELETE FROM events WHERE job = 0 AND seq < ?", "i",
              server->seq - CLUSTER_EVENTS_KEPT);

@@ -26,7 +26,7 @@ bool recovery_begin(Server *server, GError **error) {
     Shape before;
     shape_read(shape, &before, arena);
     server->shape.keep = server->shape.keep ?: before.keep ?: KEEP_USUAL;
-    server->seq = json_count(last, "seq");
+    server->seq = server->inherited = json_count(last, "seq");
     server->published = number_recall(state, "published");
     server->rig.rebooted = g_strcmp0(boot, booted) != 0;
     server->rig.origin_us =

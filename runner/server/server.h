@@ -56,6 +56,7 @@ typedef struct {
 
     GArray *news;        /* the events that are yet to be stored */
     int64_t seq;         /* of the last event */
+    int64_t inherited;   /* that of the last before this server */
     int64_t published;   /* the last that is in its run's folder, or among the arrears */
     GHashTable *arrears; /* by run: the events that could not be written there */
     int64_t retried_ms;  /* when that was last tried again */

@@ -77,3 +77,30 @@ def test_events_that_can_not_be_written_are_held_and_leave_no_hole(skerry, serve
     assert waiting.finish().status == 0
     wait_for(lambda: "ended" in server.ask("status", "--run=./o"))
     assert skerry.call("status").err == ""
+
+
+def test_a_run_whose_events_are_held_is_not_pruned_and_harms_no_other(skerry, server):
+    server.start("-j1", "--keep=2").sh(until("go"), "--out=held")
+    events = skerry.folder / "held/events.jsonl"
+    wait_for(lambda: '"ready"' in events.read_text())
+    events.rename(events.with_name("aside"))
+    events.mkdir()
+    skerry.write("go", "")
+    for folder in "other", "reused":
+        server.ask("submit", "--wait", f"--out={folder}", "-n3", "true")
+    server.ask("run", "--out=reused", "false", status=1)
+    server.kill()
+    events.rmdir()
+    events.with_name("aside").rename(events)
+    server.start().ask("wait", "--run=./held")
+    server.ask("wait", "--run=./reused", status=1)
+
+
+def test_a_waiter_says_why_it_waits_and_its_cancel_is_taken(isolating, server):
+    assert on_a_full_disk(isolating, """
+        rm small/filler; skerry submit --wait sh -c 'echo 3 >>ran' 2>said & waiter=$!
+        until grep -qs submitted said; do sleep 0.05; done
+        cat /dev/zero >small/filler; kill $waiter
+        until grep -q 'disk is full' said; do sleep 0.05; done
+        rm small/filler; wait $waiter; echo $?; grep -c 'not been cancelled' said
+        touch go; skerry wait 2""") == (["143", "0"], ["1", "2"])
